@@ -1,0 +1,1 @@
+"""Learn which concepts medical images show, tag new ones, and keep an archive searchable."""

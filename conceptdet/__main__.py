@@ -1,0 +1,3 @@
+from conceptdet.cli.main import main
+
+main()

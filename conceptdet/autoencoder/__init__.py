@@ -1,0 +1,1 @@
+"""The weight-tied sparse denoising autoencoder and its training."""

@@ -1,0 +1,1 @@
+"""Arguments and printing. A command imports its workflow only when it runs."""

@@ -1,0 +1,1 @@
+"""A DINOv2 vision transformer in Flax."""

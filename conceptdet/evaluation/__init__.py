@@ -1,0 +1,1 @@
+"""The official score, and whether a difference in it is real."""

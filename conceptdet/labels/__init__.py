@@ -1,0 +1,1 @@
+"""Label, run and name files, as text in and text out."""

@@ -1,0 +1,1 @@
+"""The session and the stages. Nothing else imports pyspark."""

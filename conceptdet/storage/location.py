@@ -1,0 +1,135 @@
+"""A file or folder on a disk or in S3. All of the package's file access goes through here."""
+
+import contextlib
+import os
+import posixpath
+import shutil
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+from pyarrow import fs
+
+from conceptdet.errors import InputError
+
+S3 = "s3://"
+UNFINISHED = ".unfinished"
+"""Ends the name of a local file while it is being written."""
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """An absolute path or an `s3://` URI. It holds no credentials, so it can go anywhere."""
+
+    uri: str
+
+    @classmethod
+    def of(cls, given: "str | os.PathLike[str] | Location") -> Self:
+        text = str(given)
+        scheme, is_uri, rest = text.partition("://")
+        if is_uri and scheme in ("s3", "s3a"):
+            return cls(S3 + rest.rstrip("/"))
+        if is_uri and scheme != "file":
+            raise InputError(f"{text}: only paths and s3:// are supported; mount this storage")
+        return cls(os.path.abspath(Path(rest if is_uri else text).expanduser()))  # noqa: PTH100
+
+    def __str__(self) -> str:
+        return self.uri
+
+    def __truediv__(self, name: str) -> Self:
+        return type(self)(f"{self.uri.rstrip('/')}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return not self.uri.startswith(S3)
+
+    @property
+    def filesystem(self) -> fs.FileSystem:
+        return fs.LocalFileSystem() if self.is_local else _s3(*s3_address())
+
+    @property
+    def path(self) -> str:
+        """The name that `filesystem` knows it by."""
+        return self.uri.removeprefix(S3)
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.uri)
+
+    @property
+    def parent(self) -> Self:
+        return type(self)(posixpath.dirname(self.uri))
+
+    def info(self) -> fs.FileInfo:
+        return self.filesystem.get_file_info(self.path)
+
+    def exists(self) -> bool:
+        return self.info().type != fs.FileType.NotFound
+
+    def is_folder(self) -> bool:
+        return self.info().type == fs.FileType.Directory
+
+    def entries(self, *, recursive: bool = False) -> list[fs.FileInfo]:
+        """What the folder holds, by name; nothing if there is no such folder."""
+        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
+        return sorted(self.filesystem.get_file_info(selector), key=lambda entry: entry.path)
+
+    def open(self) -> pa.NativeFile:
+        return self.filesystem.open_input_file(self.path)
+
+    def read_bytes(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+    @contextlib.contextmanager
+    def create(self) -> Iterator[pa.NativeFile]:
+        """A stream whose file appears whole when the block ends, or not at all."""
+        if not self.is_local:
+            # Closing an S3 stream publishes it even after an error, so the bytes wait in memory.
+            buffer = pa.BufferOutputStream()
+            yield buffer
+            with self.filesystem.open_output_stream(self.path, compression=None) as stream:
+                stream.write(buffer.getvalue())
+            return
+        # Through a link, the file that it points to is the one to replace.
+        target = Path(self.path).resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
+        try:
+            with pa.OSFile(str(draft), "wb") as stream:
+                yield stream
+                os.fsync(stream.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def write_bytes(self, data: bytes) -> None:
+        with self.create() as stream:
+            stream.write(data)
+
+    def remove(self) -> None:
+        """Delete the file, or the folder with all that it holds, if it is there."""
+        with contextlib.suppress(FileNotFoundError):
+            if not self.is_folder():
+                self.filesystem.delete_file(self.path)
+            elif self.is_local:
+                shutil.rmtree(self.path)
+            else:
+                self.filesystem.delete_dir(self.path)
+
+
+def s3_address() -> tuple[str | None, str]:
+    """The store's endpoint, if it is not Amazon's, and its region, from the usual variables."""
+    env = os.environ
+    endpoint = env.get("AWS_ENDPOINT_URL_S3") or env.get("AWS_ENDPOINT_URL")
+    return endpoint, env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION") or "us-east-1"
+
+
+@cache
+def _s3(endpoint: str | None, region: str) -> fs.S3FileSystem:
+    # Given a region, pyarrow ignores AWS_ENDPOINT_URL; given none, it may ask Amazon for one.
+    return fs.S3FileSystem(endpoint_override=endpoint, region=region)

@@ -1,0 +1,1 @@
+"""One file a job, each putting stages in order."""
