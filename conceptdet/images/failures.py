@@ -1,0 +1,18 @@
+"""The two ways in which a file gives no picture. Neither ends a job."""
+
+
+class Unreadable(Exception):
+    """An image that is damaged, cut short, empty or over a limit: it is listed as failed.
+
+    The message is a short, stable reason to group by. It holds no path, and nothing of the file.
+    """
+
+
+class NotAnImage(Exception):
+    """A file of another kind, such as notes or a DICOM report: it is counted as skipped."""
+
+
+EMPTY = "empty file"
+CUT_SHORT = "cut short"
+DAMAGED = "damaged"
+UNKNOWN_FORMAT = "not in a known image format"

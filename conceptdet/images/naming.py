@@ -1,0 +1,39 @@
+"""What a file's name tells: its id, its place in order, and whether it is worth opening."""
+
+import re
+
+IMAGE_EXTENSIONS = frozenset(
+    {"jpg", "jpeg", "jpe", "jfif", "png", "tif", "tiff", "bmp", "gif", "webp"}
+    | {"jp2", "j2k", "j2c", "jpx", "jpf", "dcm", "dicom", "dic", "ima", "pbm", "pgm", "ppm", "pnm"}
+)
+_HOUSEKEEPING = frozenset({".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", "dicomdir"})
+_NUMBER = re.compile(r"[0-9]+")
+
+
+def has_image_extension(path: str) -> bool:
+    stem, _, extension = path.rpartition("/")[2].rpartition(".")
+    return bool(stem) and extension.lower() in IMAGE_EXTENSIONS
+
+
+def image_id(path: str) -> str:
+    """The path less its image extension, if it has one: `1.2.840.99` stays whole."""
+    return path.rpartition(".")[0] if has_image_extension(path) else path
+
+
+def is_skipped(path: str) -> bool:
+    """Whether this is a system's own file. Any other is judged by content, even `x.txt`."""
+    name = path.rpartition("/")[2]
+    return name.startswith("._") or name.lower() in _HOUSEKEEPING
+
+
+def natural_key(id: str) -> str:
+    """A string that sorts `_2` before `_10` by code points, so Spark and Arrow can sort by it.
+
+    Each number is led by its count of digits. The id itself follows, to tell `007` from `7`.
+    """
+    return f"{_NUMBER.sub(_with_length, id)}\x01{id}"
+
+
+def _with_length(number: re.Match[str]) -> str:
+    digits = number[0].lstrip("0")
+    return f"{len(digits):04}{digits}"
