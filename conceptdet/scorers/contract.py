@@ -15,6 +15,8 @@ S = TypeVar("S", bound=Settings)
 NO_SCORE = -np.inf
 """A concept on which a scorer has no opinion. It is never picked."""
 
+FOLDS = 5
+
 
 @dataclass(frozen=True)
 class Queries:
@@ -23,6 +25,21 @@ class Queries:
 
     vectors: np.ndarray
     found: dict[Any, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Validated(Generic[S]):
+    settings: S
+    """With whatever the scorer tuned filled in."""
+    state: Arrays
+    """Learnt from all images."""
+    held_out: np.ndarray
+    """float32 (rows, concepts), each row scored without the labels of its group."""
+
+
+def folds_of(groups: np.ndarray) -> np.ndarray:
+    """Each image's fold. The groups are dealt out in turn."""
+    return np.unique(groups, return_inverse=True)[1] % FOLDS
 
 
 class Scorer(ABC, Generic[S]):
@@ -39,6 +56,21 @@ class Scorer(ABC, Generic[S]):
     def fit(cls, settings: S, training: TrainingSet, runner: Runner) -> Arrays:
         """The state. A scorer that needs only the training set has none."""
         return {}
+
+    @classmethod
+    def cross_validate(
+        cls, settings: S, training: TrainingSet, rows: np.ndarray, runner: Runner
+    ) -> Validated[S]:
+        """Fit, and score `rows`, which make up two or more whole groups, as if they were new."""
+        held_out = np.empty((len(rows), training.labels.shape[1]), np.float32)
+        folds = folds_of(training.groups[rows])
+        for fold in np.unique(folds):
+            rest = training.without(rows[folds == fold])
+            scorer = cls(settings, cls.fit(settings, rest, runner), rest)
+            held_out[folds == fold] = scorer.score(
+                Queries(training.vectors.take(rows[folds == fold]))
+            )
+        return Validated(settings, cls.fit(settings, training, runner), held_out)
 
     @abstractmethod
     def score(self, queries: Queries) -> np.ndarray:

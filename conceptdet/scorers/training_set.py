@@ -1,6 +1,8 @@
 """The labelled images as one feature sees them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
@@ -43,3 +45,18 @@ class TrainingSet:
         """Some of the images, in memory, with all the concepts."""
         vectors = Blocks.of(self.vectors.take(rows))
         return replace(self, vectors=vectors, labels=self.labels[rows], groups=self.groups[rows])
+
+    def without(self, rows: np.ndarray) -> Self:
+        """All images but some. Their vectors stay where they are until they are asked for."""
+        kept = np.ones(self.vectors.rows, bool)
+        kept[rows] = False
+        masks = [kept[self.vectors.span(block)] for block in range(len(self.vectors))]
+        parts = [pair for pair in zip(self.vectors.loaders, masks, strict=True) if pair[1].any()]
+        vectors = Blocks(
+            [partial(_masked, *part) for part in parts], [int(mask.sum()) for _, mask in parts]
+        )
+        return replace(self, vectors=vectors, labels=self.labels[kept], groups=self.groups[kept])
+
+
+def _masked(load: Callable[[], np.ndarray], mask: np.ndarray) -> np.ndarray:
+    return load() if mask.all() else load()[mask]

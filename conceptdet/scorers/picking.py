@@ -1,0 +1,137 @@
+"""From scores to concepts: the rules, and the search for the rule with the best F1.
+
+The threshold rule keeps the concepts whose score reaches
+
+    (1 - relative) * threshold + relative * (the image's best score).
+
+The set with the best expected F1 holds every concept likelier than half that F1, so an easy image
+wants a higher cut than a hard one; `relative` supplies that. The cut moves with any shift or
+scaling of the scores, so the same search serves probabilities, votes and margins.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+import msgspec
+import numpy as np
+from scipy.sparse import csr_array
+
+from conceptdet.config.settings import Settings, Share
+from conceptdet.scorers.contract import NO_SCORE
+
+MOST_CONCEPTS = 100
+"""A valid run gives an image no more."""
+
+SetSize = Annotated[int, msgspec.Meta(ge=0, le=MOST_CONCEPTS)]
+
+_RELATIVE = (0.0, 0.15, 0.3, 0.45)
+_THRESHOLDS = 96
+_ROWS_AT_ONCE = 256
+
+
+class Picking(Settings, frozen=True):
+    rule: Literal["top", "positive", "threshold", "tuned"] = "top"
+    count: SetSize = 0
+    """For "top". 0 stands for the training images' mean number of concepts."""
+    threshold: Annotated[float, msgspec.Meta(ge=-3e38, le=3e38)] = 0.5
+    relative: Share = 0.0
+    """For "threshold": how far the cut moves from `threshold` towards the image's best score."""
+    at_least: SetSize = 0
+    """For "threshold": so many of the best concepts are kept whatever their scores."""
+
+    def resolved(self, labels: csr_array) -> Self:
+        """The rule with its `count` filled in from (images, concepts) training labels."""
+        if self.rule != "top" or self.count:
+            return self
+        mean = labels.nnz / max(labels.shape[0], 1)
+        return msgspec.structs.replace(self, count=min(max(int(mean + 0.5), 1), MOST_CONCEPTS))
+
+
+def pick(scores: np.ndarray, picking: Picking) -> list[np.ndarray]:
+    """Each image's columns of (images, concepts) `scores`, best first and ties by column."""
+    columns, ranked = rank(scores, picking.count if picking.rule == "top" else MOST_CONCEPTS)
+    return [row[:size] for row, size in zip(columns, _set_sizes(ranked, picking), strict=True)]
+
+
+def rank(scores: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and the scores of each image's best concepts: both (images, at most `depth`)."""
+    depth = min(depth, scores.shape[1])
+    columns = np.empty((len(scores), depth), np.int64)
+    for start in range(0, len(scores) if depth else 0, _ROWS_AT_ONCE):
+        part = scores[start : start + _ROWS_AT_ONCE]
+        cuts = np.partition(part, -depth, axis=1)[:, -depth]
+        for row, (values, cut) in enumerate(zip(part, cuts, strict=True), start):
+            best = np.flatnonzero(values >= cut)
+            columns[row] = best[np.argsort(-values[best], kind="stable")[:depth]]
+    return columns, np.take_along_axis(scores, columns, axis=1)
+
+
+def _set_sizes(ranked: np.ndarray, picking: Picking) -> np.ndarray:
+    scored = (ranked != NO_SCORE).sum(axis=1)
+    if picking.rule == "top" and picking.count:
+        return np.minimum(scored, picking.count)
+    if picking.rule == "positive":
+        return (ranked > 0).sum(axis=1)
+    if picking.rule == "threshold":
+        best = np.where(ranked[:, :1] == NO_SCORE, 0, ranked[:, :1]).astype(np.float64)
+        cuts = (1 - picking.relative) * picking.threshold + picking.relative * best
+        kept = (ranked >= cuts.astype(ranked.dtype)).sum(axis=1)
+        return np.minimum(scored, np.maximum(kept, picking.at_least))
+    raise ValueError(f"{picking} must be resolved or tuned before it is applied")
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Many rules tried on the same labelled images."""
+
+    rules: list[Picking]
+    f1: np.ndarray
+    """(rules, images). An image without concepts earns 1 if it is given none, else 0: the official
+    score skips it, and a rule tuned on that alone would never answer "nothing here"."""
+
+    @classmethod
+    def hold(cls, scores: np.ndarray, labels: csr_array) -> Self:
+        columns, ranked = rank(scores, MOST_CONCEPTS)
+        images = np.arange(len(scores))
+        hits = np.zeros((len(scores), columns.shape[1] + 1))
+        if columns.size:
+            found = labels[np.repeat(images, columns.shape[1]), columns.ravel()] != 0
+            np.cumsum(found.reshape(columns.shape), axis=1, out=hits[:, 1:])
+        true_sizes = np.diff(labels.indptr)
+        both_sizes = true_sizes[:, None] + np.arange(hits.shape[1])
+        by_size = np.divide(2 * hits, both_sizes, out=np.ones_like(hits), where=both_sizes > 0)
+        rules = _candidates(ranked, true_sizes.mean())
+        return cls(rules, np.stack([by_size[images, _set_sizes(ranked, rule)] for rule in rules]))
+
+    def winner(self, images: np.ndarray | slice = slice(None)) -> int:
+        """The best rule on the given images. Of a run of equals it is the middle one, which puts
+        a threshold well inside the gap between classes that separate cleanly."""
+        totals = self.f1[:, images].sum(axis=1)
+        equals = np.flatnonzero(totals == totals.max())
+        first_run = equals[equals - np.arange(len(equals)) == equals[0]]
+        return int(first_run[len(first_run) // 2])
+
+
+def tune_picking(scores: np.ndarray, labels: csr_array) -> Picking:
+    """The rule with the best mean F1. Both are (images, concepts); `scores` may be of any scale."""
+    contest = Contest.hold(scores, labels)
+    return contest.rules[contest.winner()]
+
+
+def _candidates(ranked: np.ndarray, mean_size: float) -> list[Picking]:
+    """The rules worth trying, those that are preferred on a tie first."""
+    depth = min(int(3 * mean_size) + 2, MOST_CONCEPTS)
+    tops = [Picking("top", count) for count in range(1, depth + 1)]
+    ranked = ranked[ranked[:, 0] != NO_SCORE, :depth] if ranked.size else ranked
+    if not ranked.size:
+        return tops
+    ranked = ranked.astype(np.float64)
+    rules = []
+    for at_least in (1, 0):
+        for relative in _RELATIVE:
+            # The threshold at which each score would just be kept.
+            limits = (ranked - relative * ranked[:, :1])[ranked != NO_SCORE] / (1 - relative)
+            marks = np.unique(np.quantile(limits, np.linspace(0, 1, _THRESHOLDS), method="lower"))
+            thresholds = np.r_[marks[0], (marks[:-1] + marks[1:]) / 2]
+            rules += [Picking("threshold", 0, float(t), relative, at_least) for t in thresholds]
+    return rules + tops

@@ -1,0 +1,144 @@
+"""Fitting a preset's scorers, and tuning all that follows them by grouped cross-validation.
+
+A sample of whole groups is scored as if each were new, by scorers that saw all other images. From
+those scores come the fusion weights (non-negative least squares), the calibration and the rule.
+The F1 to expect is that of each fold under the rule chosen on the other folds.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from conceptdet.blocks import Arrays, Runner
+from conceptdet.scorers.calibration import Calibration
+from conceptdet.scorers.contract import NO_SCORE, Scorer, folds_of
+from conceptdet.scorers.decision import Decision
+from conceptdet.scorers.fusion import comb_sum
+from conceptdet.scorers.picking import MOST_CONCEPTS, Contest, Picking
+from conceptdet.scorers.training_set import TrainingSet
+
+log = logging.getLogger(__name__)
+
+MOST_IMAGES = 8192
+MOST_SCORES = 2**26
+"""Of one member, held at once: 256 MB, or 3,355 images at 20,000 concepts."""
+_FEWEST_GROUPS = 8
+_ROWS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Member:
+    """One scorer on one feature. All members' training sets hold the same images."""
+
+    scorer: type[Scorer]
+    settings: Any
+    training: TrainingSet
+    weight: float = 1.0
+
+
+def fit_members(
+    members: Sequence[Member], picking: Picking, runner: Runner
+) -> tuple[list[Arrays], Decision]:
+    """Each member's state, and how their scores become concepts."""
+    training = members[0].training
+    if picking.rule == "tuned" and len(np.unique(training.groups)) < 2:
+        log.warning("Tuning needs two groups of images or more; each image gets its top concepts.")
+        picking = Picking("top")
+    if picking.rule != "tuned":
+        states = [member.scorer.fit(member.settings, member.training, runner) for member in members]
+        weights = tuple(member.weight for member in members)
+        return states, Decision(weights, picking.resolved(training.labels))
+
+    rows, surplus = _sample(training)
+    states, held_out = [], []
+    for member in members:
+        rest = member.training.without(surplus) if len(surplus) else member.training
+        validated = member.scorer.cross_validate(
+            member.settings, rest, rows - np.searchsorted(surplus, rows), runner
+        )
+        held_out.append(validated.held_out)
+        if len(surplus):
+            states.append(member.scorer.fit(validated.settings, member.training, runner))
+        else:
+            states.append(validated.state)
+    given = [member.weight for member in members]
+    return states, decide(held_out, given, training.labels[rows], training.groups[rows])
+
+
+def decide(
+    held_out: Sequence[np.ndarray], given: Sequence[float], labels: csr_array, groups: np.ndarray
+) -> Decision:
+    """The tuned decision, from each member's held-out (images, concepts) scores."""
+    weights = _fusion_weights(held_out, given, labels)
+    fused = comb_sum(held_out, weights)
+    calibration = Calibration.fit(fused, labels)
+    contest = Contest.hold(calibration.apply(fused), labels)
+
+    folds = folds_of(groups)
+    f1, constant = np.empty((2, len(groups)))
+    for fold in np.unique(folds):
+        here = folds == fold
+        f1[here] = contest.f1[contest.winner(~here), here]
+        constant[here] = _constant_f1(labels[~here], labels[here])
+    counted = np.diff(labels.indptr) > 0
+    figures = [float(part[counted].mean()) if counted.any() else None for part in (f1, constant)]
+    return Decision(weights, contest.rules[contest.winner()], calibration, *figures)
+
+
+def _sample(training: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to validate on, and the surplus: the other rows of any sampled group that is too
+    big to be scored whole. Those sit out the validation, or they would give their group away."""
+    images, concepts = training.labels.shape
+    most = min(MOST_IMAGES, max(MOST_SCORES // max(concepts, 1), 2 * _FEWEST_GROUPS))
+    if images <= most:
+        return np.arange(images), np.arange(0)
+    rng = np.random.default_rng(training.seed)
+    _, groups, sizes = np.unique(training.groups, return_inverse=True, return_counts=True)
+    shares = np.minimum(sizes, most // min(_FEWEST_GROUPS, len(sizes)))
+    drawn = rng.permutation(len(sizes))
+    chosen = np.isin(groups, drawn[np.cumsum(shares[drawn]) <= most])
+    order = np.lexsort((rng.random(images), groups))
+    place = np.empty(images, np.int64)
+    place[order] = np.arange(images) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    fits = place < shares[groups]
+    return np.flatnonzero(chosen & fits), np.flatnonzero(chosen & ~fits)
+
+
+def _fusion_weights(
+    held_out: Sequence[np.ndarray], given: Sequence[float], labels: csr_array
+) -> tuple[float, ...]:
+    """The non-negative weights, summing to 1, whose sum best predicts the labels up to a straight
+    line. The given ones stand where no member tells anything."""
+    from scipy.optimize import nnls
+
+    if len(held_out) == 1:
+        return (1.0,)
+    moments = np.zeros((len(held_out) + 2,) * 2)
+    for start in range(0, labels.shape[0], _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        truth = labels[rows].toarray().ravel()
+        table = np.stack([np.ones(len(truth)), truth, *(s[rows].ravel() for s in held_out)])
+        table[table == NO_SCORE] = 0
+        moments += table @ table.T
+    covariance = moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:]) / moments[0, 0]
+    among, with_truth = covariance[1:, 1:], covariance[1:, 0]
+    # A little shrinkage shares the weight between members that say the same.
+    among = among + np.diag(1e-3 * np.abs(np.diag(among)) + 1e-9 * np.diag(moments)[2:] + 1e-30)
+    factor = np.linalg.cholesky(among)
+    weights = nnls(factor.T, np.linalg.solve(factor, with_truth))[0]
+    return tuple((weights / weights.sum()).tolist() if weights.any() else given)
+
+
+def _constant_f1(known: csr_array, new: csr_array) -> np.ndarray:
+    """Each new image's F1 under the answer that is best for all known ones."""
+    common = np.argsort(-known.sum(axis=0), kind="stable")[:MOST_CONCEPTS]
+
+    def by_size(labels: csr_array) -> np.ndarray:
+        hits = labels[:, common].toarray().cumsum(axis=1, dtype=np.float64)
+        return 2 * hits / (np.diff(labels.indptr)[:, None] + np.arange(1, len(common) + 1))
+
+    return by_size(new)[:, by_size(known).sum(axis=0).argmax()]
