@@ -30,6 +30,22 @@ class Picture:
         if self.pixels.shape[:2] == (height, width):
             return self
         if (width, height) not in self._resized:
-            pixels = cv2.resize(self.pixels, (width, height), interpolation=cv2.INTER_AREA)
-            self._resized[width, height] = Picture(pixels)
+            self._resized[width, height] = Picture(_resample(self.pixels, (height, width)))
         return self._resized[width, height]
+
+
+def _resample(pixels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """Shrink with no more aliasing than INTER_AREA, which is slow at fractional ratios.
+
+    Interpolation aliases when it shrinks by much over 1.5, except by exactly 2, where it is the
+    mean of a pair. So each side is halved until it is near twice its target, is interpolated to
+    just that, and is halved once more.
+    """
+    while True:
+        down, across = (2 if pixels.shape[axis] >= 3 * shape[axis] else 1 for axis in (0, 1))
+        if down == across == 1:
+            break
+        height, width = pixels.shape[0] // down, pixels.shape[1] // across
+        pixels = cv2.resize(pixels[: height * down, : width * across], (width, height))
+    height, width = (side * (1 + (pixels.shape[axis] > side)) for axis, side in enumerate(shape))
+    return cv2.resize(cv2.resize(pixels, (width, height)), shape[::-1])

@@ -1,0 +1,124 @@
+"""What CEDD and FCTH share (Chatzichristofis and Boutalis, 2008).
+
+The image is cut into blocks. A block has 24 fuzzy colour weights C from its mean colour, and a
+weight T for each texture class from the luminance of its cells. It adds T[class] · C[colour] to bin
+24 · class + colour. Each bin's share of the total is then quantised to a level from 0 to 7.
+
+The vectors equal LIRE's in every bin. That takes float64 throughout, each sum in the order written,
+and a few oddities, which are marked as quirks.
+"""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+
+from conceptdet.config.settings import Settings
+from conceptdet.features.contract import Feature
+
+if TYPE_CHECKING:
+    from conceptdet.images.picture import Picture
+
+_TILE = 64
+# A long thin image has millions of blocks. So many are held at once.
+_CHUNK = 8192
+
+
+def membership(z: np.ndarray, p: int, q: int, s: int, t: int) -> np.ndarray:
+    """In the fuzzy set that rises from p to q, is 1 up to s, and falls to t; z within its scale."""
+    rising = (z - p) / (q - p) if p < q else 1.0
+    falling = (z - s) / (s - t) + 1 if s < t else 1.0
+    return np.clip(np.minimum(rising, falling), 0, 1)
+
+
+def _table(size: int, *sets: tuple[int, int, int, int]) -> np.ndarray:
+    return np.column_stack([membership(np.arange(size), *corners) for corners in sets])
+
+
+# Red, orange, yellow, green, cyan, blue, magenta, and red again.
+_HUES = _table(
+    360,
+    (0, 0, 5, 10),
+    (5, 10, 35, 50),
+    (35, 50, 70, 85),
+    (70, 85, 150, 165),
+    (150, 165, 195, 205),
+    (195, 205, 265, 280),
+    (265, 280, 315, 330),
+    (315, 330, 360, 360),
+)
+# Of a saturation or a value: weak or dark, strong, medium, bright; then, for shades, low and high.
+_GRADES = _table(
+    256,
+    (0, 0, 10, 75),
+    (10, 75, 255, 255),
+    (10, 75, 180, 220),
+    (180, 220, 255, 255),
+    (0, 0, 68, 188),
+    (68, 188, 255, 255),
+)
+
+
+class Axis(NamedTuple):
+    """How one side of an image is cut."""
+
+    blocks: int
+    cuts: np.ndarray
+    """Where a block's cells begin, then where it ends."""
+
+    def starts(self, tiles: int) -> np.ndarray:
+        """Each block's first pixel, over tiles that are each cut this way."""
+        return (_TILE * np.arange(tiles)[:, None] + self.cuts[-1] * np.arange(self.blocks)).ravel()
+
+
+class FuzzyHistogram(Feature[Settings]):
+    metric = "tanimoto"
+    tiles: ClassVar[int] = 1
+    """Along each side. With several, the picture is resized and each tile is described alone."""
+    centres: ClassVar[np.ndarray]
+    """(classes, 8): the share, in millionths, that each level stands for."""
+    whole_luminance: ClassVar[bool]
+    """Whether a pixel's luminance loses its fraction."""
+
+    @abstractmethod
+    def cut(self, side: int, shortest_side: int) -> Axis: ...
+
+    @abstractmethod
+    def textures(self, sums: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
+        """(classes, blocks) weights, from (cells down, cells across, blocks) sums of luminance."""
+
+    def prepare(self, picture: "Picture") -> np.ndarray:
+        if self.tiles > 1:
+            picture = picture.resized(self.tiles * _TILE, self.tiles * _TILE)
+        bins = self._histograms(picture.pixels)
+        totals = np.cumsum(bins.reshape(len(bins), -1), axis=1)[:, -1, None, None]
+        shares = bins / np.where(totals > 0, totals, 1)
+        gaps = np.abs(shares[..., None] - self.centres[:, None] / 1_000_000)
+        return gaps.argmin(axis=-1).astype(np.uint8).ravel()
+
+    def _histograms(self, pixels: np.ndarray) -> np.ndarray:
+        """(tiles, classes, 24)."""
+        from conceptdet.features.fuzzy_loops import add_blocks, sum_blocks
+
+        height, width = (side // self.tiles for side in pixels.shape[:2])
+        down, across = (self.cut(side, min(height, width)) for side in (height, width))
+        tops, lefts = down.starts(self.tiles), across.starts(self.tiles)
+        # One array type for grey, colour and read-only pixels, so that numba compiles once.
+        pixels = np.ascontiguousarray(pixels).reshape(*pixels.shape[:2], -1)
+        pixels.flags.writeable = False
+
+        bins = np.zeros((self.tiles**2, len(self.centres), 24))
+        for first in range(0, len(tops) * len(lefts), _CHUNK):
+            blocks = np.arange(first, min(first + _CHUNK, len(tops) * len(lefts)))
+            rows = blocks // len(lefts)
+            columns = blocks - rows * len(lefts)
+            sums = np.empty((len(down.cuts) - 1, len(across.cuts) - 1, len(blocks)))
+            colours = np.empty((len(blocks), 3), np.uint8)
+            corners = tops[rows], lefts[columns]
+            sum_blocks(
+                pixels, *corners, down.cuts, across.cuts, self.whole_luminance, sums, colours
+            )
+            textures = self.textures(sums, down, across)
+            tiles = rows // down.blocks * self.tiles + columns // across.blocks
+            add_blocks(colours, textures, tiles, _HUES, _GRADES, bins)
+        return bins
