@@ -18,6 +18,11 @@ class Space:
     metric: Literal["cosine", "tanimoto"] = "cosine"
     is_histogram: bool = False
 
+    @property
+    def takes_roots(self) -> bool:
+        """Whether neighbours are compared by their square roots. Tanimoto never does that."""
+        return self.is_histogram and self.metric == "cosine"
+
     def embed(self, vectors: np.ndarray) -> np.ndarray:
         """float32 rows of length 1 (or 0) whose dot product is their cosine."""
         points = vectors.astype(np.float32)
