@@ -1,23 +1,65 @@
 """DICOM: the picture as a viewer shows it, and the tags that a user asks to keep."""
 
-import io
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from conceptdet.errors import InputError, nearest
+from conceptdet.images.quiet import without_warnings
+from conceptdet.images.signatures import format_of
+
+_NOT_TEXT = {"SQ", "OB", "OD", "OF", "OL", "OV", "OW", "UN", "NONE"}
+
+
+def decode(data: bytes) -> np.ndarray:
+    from conceptdet.images.formats import dicom_display, dicom_file, dicom_frames
+
+    with without_warnings():
+        file = dicom_file.parse(data)
+        samples, frame = dicom_frames.middle_frame(file)
+        return dicom_display.displayed(samples, file.header, frame)
 
 
 def read_tags(data: bytes, keywords: Sequence[str]) -> dict[str, str | None]:
-    if not keywords or data[128:132] != b"DICM":
-        return dict.fromkeys(keywords)
-    import pydicom
+    """Each tag as text, several values joined by `\\`; None if absent, empty or damaged."""
+    tags: dict[str, str | None] = dict.fromkeys(keywords)
+    if not keywords or format_of(data) != "dicom":
+        return tags
+    from pydicom.multival import MultiValue
 
-    header = pydicom.dcmread(io.BytesIO(data), stop_before_pixels=True)
-    return {word: str(header.get(word, "")) or None for word in keywords}
+    from conceptdet.images.formats import dicom_file
+
+    with without_warnings(), _passing_over_damage():
+        file = dicom_file.parse(data)
+        for keyword in keywords:
+            with _passing_over_damage():
+                value = file.header.get(keyword, file.meta.get(keyword))
+                parts = value if isinstance(value, MultiValue | list) else [value]
+                tags[keyword] = "\\".join(str(part) for part in parts if part is not None) or None
+    return tags
 
 
 def check_keywords(keywords: Sequence[str]) -> None:
-    from pydicom.datadict import keyword_dict
+    if not keywords:
+        return
+    from pydicom.datadict import dictionary_VR, keyword_dict
 
-    for word in keywords:
-        if word not in keyword_dict:
-            raise InputError(f"{word} is not a DICOM keyword{nearest(word, keyword_dict)}")
+    spellings = {known.lower(): known for known in keyword_dict if known}
+    for keyword in keywords:
+        if spellings.get(keyword.lower()) != keyword:
+            hint = nearest(spellings.get(keyword.lower(), keyword), spellings.values())
+            raise InputError(f'"{keyword}" is not the keyword of a DICOM tag{hint}')
+        if _NOT_TEXT.intersection(dictionary_VR(keyword).split()):
+            raise InputError(f"{keyword} holds a sequence or binary data; keep a tag with text")
+
+
+@contextlib.contextmanager
+def _passing_over_damage() -> Iterator[None]:
+    """It is for `decode` to report a damaged file."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception:
+        return

@@ -4,7 +4,8 @@ import re
 
 IMAGE_EXTENSIONS = frozenset(
     {"jpg", "jpeg", "jpe", "jfif", "png", "tif", "tiff", "bmp", "gif", "webp"}
-    | {"jp2", "j2k", "j2c", "jpx", "jpf", "dcm", "dicom", "dic", "ima", "pbm", "pgm", "ppm", "pnm"}
+    | {"jp2", "j2k", "j2c", "jpx", "jpf", "dcm", "dicom", "ima", "pbm", "pgm", "ppm", "pnm"}
+    | {"avif", "heic", "heif", "jxl"}  # Not read, but to be listed as failed and not passed over.
 )
 _HOUSEKEEPING = frozenset({".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", "dicomdir"})
 _NUMBER = re.compile(r"[0-9]+")

@@ -46,6 +46,8 @@ def check_root(root: Location) -> None:
     if kind == fs.FileType.NotFound:
         raise InputError(f"{root} does not exist; give the folder that holds the images")
     if kind == fs.FileType.Directory:
+        if root.is_local and not os.access(root.path, os.R_OK | os.X_OK):
+            raise InputError(f"{root} cannot be listed; give this user permission to read it")
         return
     if root.name.lower().endswith(ARCHIVE_ENDINGS):
         raise InputError(f"{root} is a packed archive; unpack it first, and give the folder")
@@ -77,9 +79,16 @@ def _place_in_tree(entry: Entry) -> str:
 
 def _list_store(root: Location, folder: str) -> Iterator[Entry]:
     prefix = f"{root.path}/"
-    for info in root.filesystem.get_file_info(fs.FileSelector(prefix + folder)):
+    # A folder in a store is gone with its last file. Any other failure is an outage, and raises.
+    selector = fs.FileSelector(prefix + folder, allow_not_found=bool(folder))
+    for info in root.filesystem.get_file_info(selector):
         path = info.path.removeprefix(prefix)
-        yield ImageFile(path, info.size, info.mtime_ns) if info.is_file else Subfolder(path)
+        if info.is_file:
+            yield ImageFile(path, info.size, info.mtime_ns)
+        elif info.base_name and path != folder:
+            yield Subfolder(path)
+        else:
+            yield Unlistable(f"{folder}/", "keys that hold // cannot be read; rename them")
 
 
 def _list_disk(root: Location, folder: str) -> Iterator[Entry]:
@@ -104,6 +113,9 @@ def _examine(entry: os.DirEntry[str], root: Location, folder: str) -> Entry | No
             is_loop = entry.is_symlink() and _leads_back(Path(entry.path), root, folder)
             return None if is_loop else Subfolder(path)
     except OSError as error:
+        if isinstance(error, FileNotFoundError):
+            # Unless it is a link, it was deleted a moment ago.
+            return Unlistable(path, "a link to nothing") if entry.is_symlink() else None
         return Unlistable(path, _reason(error))
     is_file = stat.S_ISREG(status.st_mode)
     return ImageFile(path, status.st_size, status.st_mtime_ns) if is_file else None

@@ -1,0 +1,100 @@
+"""A DICOM file's header, and where its pixels lie. They may be a gigabyte, so are not copied."""
+
+import io
+import zlib
+from dataclasses import dataclass
+
+from pydicom import Dataset, uid
+from pydicom.datadict import keyword_for_tag
+from pydicom.filereader import read_dataset
+
+from conceptdet.images.failures import CUT_SHORT, NO_PIXELS, NotAnImage, Unreadable
+from conceptdet.images.limits import check_file_bytes
+
+_PIXEL_TAGS = (0x7FE00008, 0x7FE00009, 0x7FE00010)
+_UNDEFINED_LENGTH = 0xFFFFFFFF
+_END_OF_SEQUENCE = (b"\xfe\xff\xdd\xe0\0\0\0\0", b"\xff\xfe\xe0\xdd\0\0\0\0")
+_INFLATE_STEP = 2**14
+
+
+@dataclass(frozen=True)
+class Element:
+    tag: int
+    vr: str | None
+    start: int
+    length: int
+
+
+@dataclass(frozen=True)
+class DicomFile:
+    meta: Dataset
+    header: Dataset
+    syntax: uid.UID
+    data: bytes
+    last: Element | None
+    """The pixels, or where there are none the element with which the file ends."""
+
+    def pixel_element(self) -> Element:
+        """A file that ends cleanly without pixels is another kind of object, such as a report."""
+        last = self.last
+        if last is None:
+            raise Unreadable(CUT_SHORT)
+        has_pixels = last.tag in _PIXEL_TAGS
+        if last.length != _UNDEFINED_LENGTH:
+            spare = len(self.data) - last.start - last.length
+            is_whole = spare >= 0 if has_pixels else spare == 0
+        elif has_pixels:
+            is_whole = self.data.rfind(_END_OF_SEQUENCE[0]) >= last.start
+        else:
+            is_whole = self.data.endswith(_END_OF_SEQUENCE)
+        if not is_whole:
+            raise Unreadable(CUT_SHORT)
+        if not has_pixels:
+            raise NotAnImage(NO_PIXELS)
+        return last
+
+    @property
+    def pixel_keyword(self) -> str:
+        return keyword_for_tag(self.pixel_element().tag)
+
+
+def parse(data: bytes) -> DicomFile:
+    stream = io.BytesIO(data)
+    stream.seek(132 if data[128:132] == b"DICM" else 0)
+    meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    syntax = meta.get("TransferSyntaxUID") or _likely_syntax(data, stream.tell())
+    if syntax == uid.DeflatedExplicitVRLittleEndian:
+        data = _inflated(memoryview(data)[stream.tell() :])
+        stream = io.BytesIO(data)
+    last = None
+
+    def is_pixels(tag: int, vr: str | None, length: int) -> bool:
+        nonlocal last
+        last = Element(tag, vr, stream.tell(), length)
+        return tag in _PIXEL_TAGS
+
+    is_implicit = syntax == uid.ImplicitVRLittleEndian
+    is_little_endian = syntax != uid.ExplicitVRBigEndian
+    try:
+        header = read_dataset(stream, is_implicit, is_little_endian, stop_when=is_pixels)
+    except OSError:  # The file ends inside a sequence.
+        raise Unreadable(CUT_SHORT) from None
+    return DicomFile(meta, header, syntax, data, last)
+
+
+def _likely_syntax(data: bytes, start: int) -> uid.UID:
+    """Only the byte order matters, and a first group is small. pydicom finds out the rest."""
+    is_big_endian = data[start : start + 2] == b"\0\x08"
+    return uid.ExplicitVRBigEndian if is_big_endian else uid.ImplicitVRLittleEndian
+
+
+def _inflated(deflated: memoryview) -> bytes:
+    """Measured before it is kept, because deflated data may grow a thousandfold."""
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    size = 0
+    for start in range(0, len(deflated), _INFLATE_STEP):
+        size += len(inflater.decompress(deflated[start : start + _INFLATE_STEP]))
+        check_file_bytes(size)
+        if inflater.eof:
+            return zlib.decompress(deflated, -zlib.MAX_WBITS, size)
+    raise Unreadable(CUT_SHORT)

@@ -1,0 +1,110 @@
+"""TIFF, by tifffile: OpenCV and Pillow each misread some planar, signed or big-endian files."""
+
+import io
+
+import numpy as np
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage
+
+from conceptdet.images import tones
+from conceptdet.images.failures import (
+    CUT_SHORT,
+    DAMAGED,
+    UNSUPPORTED_COLOURS,
+    UNSUPPORTED_COMPRESSION,
+    Unreadable,
+)
+from conceptdet.images.formats import jpeg2000, jpeg_header
+from conceptdet.images.limits import check_pixels
+from conceptdet.images.orientation import upright
+from conceptdet.images.signatures import format_of
+
+_ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+
+
+def decode(data: bytes) -> np.ndarray:
+    with TiffFile(io.BytesIO(data)) as file:
+        page = _middle_page(file, data)
+        _check(page, data)
+        _, depth, height, width, _ = page.shaped
+        stored = page.asarray(squeeze=False, maxworkers=1)[:, depth // 2]
+        samples = np.moveaxis(stored, 0, -1).reshape(height, width, -1)
+        return upright(_displayed(samples, page), page.tags.valueof("Orientation", 1))
+
+
+def _middle_page(file: TiffFile, data: bytes) -> TiffPage:
+    """Thumbnails, the levels of a pyramid and masks are not pages."""
+    pages = [file.pages.get(number).aspage() for number in range(len(file.pages))]
+    # tifffile ends the chain of pages where it breaks. A whole chain ends in a zero.
+    link = file.pages.next_page_offset or 0
+    if not pages or data[link : link + file.tiff.offsetsize] != bytes(file.tiff.offsetsize):
+        raise Unreadable(CUT_SHORT)
+    full = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages
+    return full[len(full) // 2]
+
+
+def _check(page: TiffPage, data: bytes) -> None:
+    bytes_per_pixel = page.samplesperpixel * page.imagedepth * page.dtype.itemsize
+    check_pixels(page.imagewidth, page.imagelength, bytes_per_pixel)
+    if page.is_tiled:
+        check_pixels(page.tilewidth, page.tilelength * page.tiledepth, bytes_per_pixel)
+    if page.compression not in TIFF.DECOMPRESSORS:
+        raise Unreadable(UNSUPPORTED_COMPRESSION)
+    # tifffile would leave a strip or tile that is missing black.
+    if len(page.dataoffsets) < np.prod(page.chunked) or not all(page.databytecounts):
+        raise Unreadable(DAMAGED)
+    for start, length in zip(page.dataoffsets, page.databytecounts, strict=True):
+        if start + length > len(data):
+            raise Unreadable(CUT_SHORT)
+        if page.compression in TIFF.IMAGE_COMPRESSIONS:
+            _check_codestream(data[start : start + length], page.jpegtables)
+
+
+def _check_codestream(stream: bytes, jpeg_tables: bytes | None) -> None:
+    """A strip that is an image file of its own states a size again, and may hide damage."""
+    kind = format_of(stream)
+    if kind == "jpeg2000":
+        jpeg2000.read_header(stream)
+    elif kind == "jpeg":
+        from conceptdet.images.formats import jpeg
+
+        if jpeg_tables:
+            stream = jpeg_tables.removesuffix(jpeg_header.END) + stream[len(jpeg_header.START) :]
+        header = jpeg_header.read_header(stream)
+        if header.is_ordinary and header.channels != 2:
+            jpeg.read_samples(stream, header)
+
+
+def _displayed(samples: np.ndarray, page: TiffPage) -> np.ndarray:
+    pixels = _colours(samples, page)
+    if not page.extrasamples or page.extrasamples[0] not in _ALPHAS:
+        return pixels
+    alpha = samples[..., -len(page.extrasamples)]
+    if page.extrasamples[0] == EXTRASAMPLE.ASSOCALPHA:
+        return tones.premultiplied_on_white(pixels, alpha)
+    return tones.on_white(pixels, alpha)
+
+
+def _colours(samples: np.ndarray, page: TiffPage) -> np.ndarray:
+    match page.photometric:
+        case PHOTOMETRIC.MINISBLACK:
+            return _shades(samples[..., 0], page)
+        case PHOTOMETRIC.MINISWHITE:
+            return ~_shades(samples[..., 0], page)
+        case PHOTOMETRIC.PALETTE:
+            return tones.from_palette(samples[..., 0], page.colormap.T)
+        case PHOTOMETRIC.RGB if samples.shape[2] >= 3:
+            return _shades(samples[..., :3], page)
+        case PHOTOMETRIC.YCBCR if page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG):
+            return _shades(samples[..., :3], page)  # The JPEG decoder has made it RGB.
+        case PHOTOMETRIC.YCBCR:
+            return tones.from_ycbcr(samples[..., :3])
+        case PHOTOMETRIC.SEPARATED if samples.shape[2] >= 4:
+            full = 2**page.bitspersample - 1
+            return tones.from_paper_left(tones.shade(samples[..., :4], tones.ramp(full, 0)))
+    raise Unreadable(UNSUPPORTED_COLOURS)
+
+
+def _shades(samples: np.ndarray, page: TiffPage) -> np.ndarray:
+    if page.bitspersample in range(1, 8):
+        return tones.shade(samples, tones.ramp(0, 2**page.bitspersample - 1))
+    return tones.displayed(samples)

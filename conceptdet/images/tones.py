@@ -1,0 +1,136 @@
+"""From samples of any depth to the 8-bit grey or RGB that a viewer shows.
+
+With lo and hi the least and greatest finite sample of an image, over all its colour channels,
+
+    shade(v) = round(255 (v - lo) / (hi - lo))
+
+for every type but uint8, which is shown as it is. A shade s of opacity a in [0, 1] is laid on
+white as a s + (1 - a) 255. All work goes by bands of rows, so no full-size float array is made.
+"""
+
+from collections.abc import Callable, Iterator
+
+import cv2
+import numpy as np
+
+from conceptdet.images.failures import UNSUPPORTED_COLOURS, Unreadable
+
+Curve = Callable[[np.ndarray], np.ndarray]
+"""From float64 samples to brightness: 0 or less is black, 1 or more is white."""
+
+_BAND_SAMPLES = 2**16
+
+
+def displayed(samples: np.ndarray) -> np.ndarray:
+    """uint8 (h, w) or (h, w, 3) from (h, w) or (h, w, c): grey or RGB, perhaps with alpha last."""
+    channels = samples.shape[2] if samples.ndim == 3 else 1
+    if channels in (2, 4):
+        return on_white(displayed(samples[..., :-1]), samples[..., -1])
+    if channels == 1:
+        samples = samples.reshape(samples.shape[:2])
+    if samples.dtype == np.uint8:
+        return samples
+    return shade(samples, ramp(*range_in_use(samples)))
+
+
+def shade(samples: np.ndarray, curve: Curve) -> np.ndarray:
+    """The curve at every sample, as uint8 of the same shape. NaN is black."""
+
+    def evaluate(values: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            brightness = np.fmin(np.fmax(curve(values.astype(np.float64)), 0), 1)
+        return (brightness * 255 + 0.5).astype(np.uint8)
+
+    if samples.dtype.kind == "f" or samples.itemsize > 2:
+        return by_bands(samples, evaluate)
+    # Few values are possible, so each is worked out once.
+    low, high = int(samples.min()), int(samples.max())
+    table = evaluate(np.arange(low, high + 1))
+    return by_bands(samples, lambda band: table.take(np.subtract(band, low, dtype=np.intp)))
+
+
+def ramp(black: float, white: float) -> Curve:
+    """A straight line. A blank image has no range, so it is shown against its likely full scale."""
+    if black == white:
+        black, white = 0, _full_scale(white)
+    return lambda values: (values - black) / (white - black)
+
+
+def range_in_use(samples: np.ndarray) -> tuple[float, float]:
+    low, high = float(samples.min()), float(samples.max())
+    if np.isfinite(low) and np.isfinite(high):
+        return low, high
+    finite = np.isfinite(samples)
+    if not finite.any():
+        return 0, 0
+    return (
+        float(samples.min(where=finite, initial=np.inf)),
+        float(samples.max(where=finite, initial=-np.inf)),
+    )
+
+
+def by_bands(samples: np.ndarray, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """`convert` applied to a few rows at a time; its results, of the same shape, as uint8."""
+    pixels = np.empty(samples.shape, np.uint8)
+    for rows in _bands(samples):
+        pixels[rows] = convert(samples[rows])
+    return pixels
+
+
+def on_white(pixels: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    darkness = cv2.multiply(~pixels, _opacity(alpha, pixels), scale=1 / 255)
+    return np.invert(darkness, out=darkness)
+
+
+def premultiplied_on_white(pixels: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    return cv2.add(pixels, ~_opacity(alpha, pixels))
+
+
+def from_ycbcr(samples: np.ndarray) -> np.ndarray:
+    """RGB from (h, w, 3) luma, blue and red difference, over their full range (ITU-T T.871)."""
+    if samples.dtype != np.uint8:
+        raise Unreadable(UNSUPPORTED_COLOURS)
+    return cv2.cvtColor(samples[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB)
+
+
+def from_paper_left(cmyk: np.ndarray) -> np.ndarray:
+    """RGB from uint8 (h, w, 4) inverted CMYK, in which 255 is no ink."""
+    black = cv2.cvtColor(cmyk[..., 3], cv2.COLOR_GRAY2RGB)
+    return cv2.multiply(cmyk[..., :3], black, scale=1 / 255)
+
+
+def from_palette(indices: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """RGB from (h, w) indices into (n, 3) colours of 8 or 16 bits."""
+    # Many writers put 8-bit colours into a 16-bit table.
+    table = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
+    pixels = np.empty((*indices.shape, 3), np.uint8)
+    for rows in _bands(indices):
+        pixels[rows] = table.take(indices[rows], axis=0)
+    return pixels
+
+
+def grey_if_colourless(pixels: np.ndarray) -> np.ndarray:
+    """One channel in place of three equal ones, which saves two thirds of the later work."""
+    if pixels.ndim == 2:
+        return pixels
+    glance = pixels[::16, ::16]
+    if glance[..., 0].tobytes() != glance[..., 2].tobytes():
+        return pixels
+    red, green, blue = cv2.split(pixels)
+    return red if np.array_equal(red, blue) and np.array_equal(red, green) else pixels
+
+
+def _opacity(alpha: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """uint8, in the shape of the pixels."""
+    if alpha.dtype != np.uint8:
+        alpha = shade(alpha, ramp(0, _full_scale(range_in_use(alpha)[1])))
+    return cv2.cvtColor(alpha, cv2.COLOR_GRAY2RGB) if pixels.ndim == 3 else alpha
+
+
+def _full_scale(greatest: float) -> float:
+    return next((scale for scale in (1, 255, 65535) if greatest <= scale), greatest)
+
+
+def _bands(samples: np.ndarray) -> Iterator[slice]:
+    rows = max(1, _BAND_SAMPLES // samples[0].size)
+    return (slice(top, top + rows) for top in range(0, len(samples), rows))
