@@ -1,0 +1,145 @@
+import pickle
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from sklearn.linear_model import SGDClassifier
+
+from conceptdet.blocks import Blocks, Loop
+from conceptdet.config.settings import parse_settings
+from conceptdet.errors import InputError
+from conceptdet.scorers import perceptron
+from conceptdet.scorers.contract import NO_SCORE, Queries
+from conceptdet.scorers.perceptron import Perceptrons, PerceptronSettings, sample_order
+from conceptdet.scorers.training_set import TrainingSet
+
+
+def training_set(vectors, labels):
+    labels = csr_array(np.asarray(labels, np.float32))
+    return TrainingSet(Blocks.of(np.asarray(vectors), 37), labels, np.arange(len(vectors)), seed=5)
+
+
+def noisy_task(images, concepts, dtype):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(images, 12)) * (rng.random((images, 12)) < 0.6)
+    hints = vectors @ rng.normal(size=(12, concepts)) + rng.normal(size=(images, concepts))
+    labels = hints > np.linspace(0, 3.5, concepts)
+    return vectors.astype(dtype), labels
+
+
+def fitted(training, **settings):
+    settings = PerceptronSettings(**settings)
+    return Perceptrons(settings, Perceptrons.fit(settings, training, Loop()), training)
+
+
+def decaying_peer(vectors, signs):
+    """None of scikit-learn's schedules is this one, so its rate is set sample by sample."""
+    peer = SGDClassifier("perceptron", alpha=0.005, learning_rate="constant", eta0=1)
+    for t in range(len(signs)):
+        peer.eta0 = 1 / (0.005 * t + 1)
+        peer.partial_fit(vectors[t : t + 1], signs[t : t + 1], classes=[-1, 1])
+    return peer
+
+
+def balanced_peer(vectors, signs):
+    peer = SGDClassifier("perceptron", penalty=None, learning_rate="constant", eta0=1)
+    peer.set_params(class_weight="balanced", shuffle=False, max_iter=1, tol=None)
+    return peer.fit(vectors, signs)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "peer", "places"),
+    [("decaying", decaying_peer, [0, 63, 69]), ("balanced", balanced_peer, range(70))],
+)
+def test_weights_and_margins_equal_scikit_learns_in_float64(schedule, peer, places, monkeypatch):
+    monkeypatch.setattr(perceptron, "BLOCK_ROWS", 32)
+    vectors, labels = noisy_task(90, 70, np.float64)
+    order = np.concatenate([sample_order(90, 5, epoch) for epoch in range(3)])
+
+    scorer = fitted(training_set(vectors, labels), schedule=schedule, epochs=3)
+
+    scores = scorer.score(Queries(vectors))
+    for place in places:
+        concept = scorer.state["concepts"][place]
+        theirs = peer(vectors[order], np.where(labels[order, concept], 1, -1))
+        weights = scorer.state["tiles"][place // 64, :, place % 64]
+        np.testing.assert_allclose(weights, theirs.coef_[0], rtol=1e-10, atol=1e-12)
+        assert scorer.state["intercepts"][place] == pytest.approx(theirs.intercept_[0], abs=1e-10)
+        np.testing.assert_allclose(scores[:, concept], theirs.decision_function(vectors), 1e-6)
+
+
+@pytest.mark.parametrize("schedule", ["decaying", "balanced"])
+def test_float32_learns_what_float64_does(schedule):
+    vectors, labels = noisy_task(90, 70, np.float32)
+    single, double = (
+        fitted(training_set(vectors.astype(dtype), labels), schedule=schedule, epochs=2).state
+        for dtype in (np.float32, np.float64)
+    )
+    assert single["tiles"].dtype == np.float32
+    np.testing.assert_allclose(single["tiles"], double["tiles"], atol=1e-4)
+
+
+@dataclass
+class Tally:
+    workers: int
+    sizes: list = field(default_factory=list)
+
+    def map(self, step, items, label):
+        for item in items:
+            result = step(item)
+            self.sizes.append(len(pickle.dumps(result)))
+            yield result
+
+
+@pytest.mark.parametrize("schedule", ["decaying", "balanced"])
+def test_weights_depend_on_neither_workers_nor_blocks_nor_the_other_concepts(schedule):
+    vectors, labels = noisy_task(300, 500, np.float32)
+    training = training_set(vectors, labels)
+    settings = PerceptronSettings(schedule, epochs=2)
+    expected = Perceptrons.fit(settings, replace(training, vectors=Blocks.of(vectors)), Loop())
+
+    for runner in (Tally(2), Tally(7)):
+        state = Perceptrons.fit(settings, training, runner)
+        assert len(runner.sizes) == runner.workers
+        for name in expected:
+            np.testing.assert_array_equal(state[name], expected[name])
+    alone = fitted(training, schedule=schedule, epochs=2, concepts=1).state
+    np.testing.assert_array_equal(alone["tiles"][0, :, 0], expected["tiles"][0, :, 0])
+
+
+def test_a_task_holds_a_bounded_share_of_the_weights(monkeypatch):
+    monkeypatch.setattr(perceptron, "_TASK_BYTES", 2**20)
+    runner = Tally(1)
+    training = training_set(np.ones((2, 1000), np.float32), np.ones((2, 2000)))
+    state = Perceptrons.fit(PerceptronSettings(epochs=1, concepts=0), training, runner)
+    assert len(state["concepts"]) == 2000
+    assert max(runner.sizes) < 1.1 * 2**20
+
+
+@pytest.mark.parametrize(
+    ("concepts", "scored"), [(2, [1, 3]), (0, [0, 1, 3, 4]), (9, [0, 1, 3, 4])]
+)
+def test_only_the_commonest_concepts_are_scored_with_ties_by_id(concepts, scored):
+    labels = [[1, 1, 0, 1, 1], [0, 1, 0, 1, 1], [0, 0, 0, 1, 0]]
+    scorer = fitted(training_set(np.eye(3, dtype=np.float32), labels), concepts=concepts)
+    assert np.flatnonzero(scorer.score(Queries(np.ones((1, 3)))) > NO_SCORE).tolist() == scored
+
+
+def test_an_epoch_shows_every_image_once_and_finishes_a_stretch_before_the_next():
+    first, second = (sample_order(10_000, 0, epoch) for epoch in range(2))
+    assert sorted(first) == list(range(10_000))
+    assert np.count_nonzero(np.diff(first // 4096)) == 2
+    assert (first != second).mean() > 0.9
+
+
+def test_vectors_of_another_length_are_refused():
+    scorer = fitted(training_set(np.eye(3, dtype=np.float32), np.eye(3)))
+    with pytest.raises(InputError, match=r"4 values.*vectors of 3"):
+        scorer.score(Queries(np.ones((1, 4))))
+
+
+@pytest.mark.parametrize("table", [{"penalty": 1}, {"epochs": 0}, {"schedule": "optimal"}])
+def test_settings_that_cannot_learn_are_refused(table):
+    with pytest.raises(InputError, match=next(iter(table))):
+        parse_settings(PerceptronSettings, table, "preset")
