@@ -9,7 +9,7 @@ import numpy as np
 
 from conceptdet.blocks import Arrays, Blocks, Runner
 from conceptdet.config.settings import Count, Natural, Settings
-from conceptdet.features.codebook import Codebook
+from conceptdet.features.codebook import Codebook, shares
 from conceptdet.features.contract import LearntFeature
 from conceptdet.features.kmeans import kmeans
 
@@ -67,4 +67,4 @@ class Bag(LearntFeature[S]):
         return Codebook(self.state["codebook"])
 
     def prepare(self, picture: "Picture") -> np.ndarray:
-        return self.codebook.histogram(self.descriptors(self.settings, picture))
+        return shares(self.codebook.count(self.descriptors(self.settings, picture)))

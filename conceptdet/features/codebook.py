@@ -9,8 +9,8 @@ word is the same under any BLAS, on any processor, and a tie goes to the first.
 
 import numpy as np
 
-# The products of this many descriptors stay in the processor's cache until they are searched.
-_CHUNK = 256
+# About so many products are made at a time: they stay in the cache until they are searched.
+_PRODUCTS = 2**17
 
 
 class Codebook:
@@ -25,19 +25,20 @@ class Codebook:
     def assign(self, descriptors: np.ndarray) -> np.ndarray:
         """The nearest word of each of (rows, width) descriptors."""
         nearest = np.empty(len(descriptors), np.intp)
-        padded = np.ones((_CHUNK, len(self._weights)), np.float32)
-        products = np.empty((_CHUNK, len(self)), np.float32)
-        for start in range(0, len(descriptors), _CHUNK):
-            chunk = descriptors[start : start + _CHUNK]
+        step = max(256, _PRODUCTS // len(self))
+        padded = np.ones((min(step, len(descriptors)), len(self._weights)), np.float32)
+        products = np.empty((len(padded), len(self)), np.float32)
+        for start in range(0, len(descriptors), step):
+            chunk = descriptors[start : start + step]
             rows = len(chunk)
             padded[:rows, :-1] = chunk
             np.matmul(padded[:rows], self._weights, out=products[:rows])
             products[:rows].argmax(axis=1, out=nearest[start : start + rows])
         return nearest
 
-    def histogram(self, descriptors: np.ndarray) -> np.ndarray:
-        """Each word's share of the descriptors."""
-        return shares(np.bincount(self.assign(descriptors), minlength=len(self)))
+    def count(self, descriptors: np.ndarray) -> np.ndarray:
+        """How many of the descriptors each word is nearest to."""
+        return np.bincount(self.assign(descriptors), minlength=len(self))
 
 
 def shares(counts: np.ndarray) -> np.ndarray:

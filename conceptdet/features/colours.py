@@ -1,13 +1,11 @@
 """`qboc` and `gboc`: bags of colours over the leaves of a quad-tree.
 
-The palette is k-means on the commonest colour of each small block of the sampled pictures. A square
-is split in four while the deviation of its pixels, the root of their variance averaged over R, G
-and B, is above a threshold. Each leaf counts once, for the palette colour nearest its mean.
+The palette is k-means on the commonest colour of each small block of the sampled pictures. Each
+leaf counts once, whatever its size, for the palette colour nearest its mean.
 """
 
 from typing import Annotated, Literal
 
-import cv2
 import msgspec
 import numpy as np
 
@@ -27,8 +25,8 @@ class ColourSettings(BagSettings, frozen=True):
     sample_descriptors: Natural = 50_000
     rounds: Natural = 2
     threshold: NonNegative = 10.0
-    """In grey levels."""
-    smallest_leaf: Literal[1, 2, 4, 8, 16, 32] = 4
+    """A square whose colours deviate by more grey levels than this is split."""
+    smallest_leaf: Literal[1, 2, 4, 8, 16, 32] = 2
     levels: Annotated[int, msgspec.Meta(ge=1, le=9)] = 4
     """How many sizes of leaf there are, each twice the one before."""
 
@@ -58,9 +56,11 @@ class QuadTreeColours(Bag[ColourSettings]):
 
     def _counts(self, picture: Picture) -> np.ndarray:
         """(levels, words): the leaves of each size and colour."""
-        leaves = quad_tree(picture.resized(_SIDE, _SIDE).pixels, self.settings)
-        words = len(self.codebook)
-        return np.array([np.bincount(self.codebook.assign(means), None, words) for means in leaves])
+        from conceptdet.features.quadtree import leaves
+
+        rgb, settings = picture.resized(_SIDE, _SIDE).rgb, self.settings
+        levels = leaves(rgb, settings.smallest_leaf, settings.levels, settings.threshold)
+        return np.array([self.codebook.count(means) for means in levels])
 
 
 class GradedColours(QuadTreeColours):
@@ -68,27 +68,3 @@ class GradedColours(QuadTreeColours):
 
     def prepare(self, picture: Picture) -> np.ndarray:
         return shares(self._counts(picture).ravel())
-
-
-def quad_tree(pixels: np.ndarray, settings: ColourSettings) -> list[np.ndarray]:
-    """For each size of leaf, largest first, the leaves' mean colours as uint8 (leaves, 3)."""
-    tables = [np.atleast_3d(table) for table in cv2.integral2(pixels, sqdepth=cv2.CV_64F)]
-    size = settings.smallest_leaf << (settings.levels - 1)
-    reached = np.ones((len(pixels) // size,) * 2, bool)
-    leaves = []
-    while size >= settings.smallest_leaf:
-        means = _square_means(tables[0], size)
-        splits = np.zeros_like(reached)
-        if size > settings.smallest_leaf:
-            variances = _square_means(tables[1], size) - np.square(means)
-            splits = reached & (variances.mean(axis=2) > settings.threshold**2)
-        colours = np.rint(means[reached & ~splits]).astype(np.uint8)
-        leaves.append(np.broadcast_to(colours, (len(colours), 3)))
-        reached = splits.repeat(2, axis=0).repeat(2, axis=1)
-        size //= 2
-    return leaves
-
-
-def _square_means(summed_area: np.ndarray, size: int) -> np.ndarray:
-    """Exact, as the sums are whole numbers and the area is a power of two."""
-    return np.diff(np.diff(summed_area[::size, ::size], axis=0), axis=1) / size**2

@@ -91,10 +91,13 @@ class FuzzyHistogram(Feature[Settings]):
         if self.tiles > 1:
             picture = picture.resized(self.tiles * _TILE, self.tiles * _TILE)
         bins = self._histograms(picture.pixels)
-        totals = np.cumsum(bins.reshape(len(bins), -1), axis=1)[:, -1, None, None]
-        shares = bins / np.where(totals > 0, totals, 1)
-        gaps = np.abs(shares[..., None] - self.centres[:, None] / 1_000_000)
-        return gaps.argmin(axis=-1).astype(np.uint8).ravel()
+        totals = np.cumsum(bins.reshape(len(bins), -1), axis=1)[:, -1]
+        # Most bins are empty, and those are at level 0.
+        filled = tiles, classes, _ = np.nonzero(bins > 0)
+        shares = bins[filled] / totals[tiles]
+        levels = np.zeros(bins.shape, np.uint8)
+        levels[filled] = np.abs(shares[:, None] - self.centres[classes] / 1_000_000).argmin(axis=1)
+        return levels.ravel()
 
     def _histograms(self, pixels: np.ndarray) -> np.ndarray:
         """(tiles, classes, 24)."""
