@@ -35,7 +35,7 @@ class Sift(Bag[SiftSettings]):
             grey = Picture(grey).resized(width, height).pixels
         for contrast, edge in _THRESHOLDS:
             sift = cv2.SIFT.create(contrastThreshold=contrast, edgeThreshold=edge)
-            _, descriptors = sift.detectAndCompute(grey, None)
-            if descriptors is not None:
+            keypoints, descriptors = sift.detectAndCompute(grey, None)
+            if keypoints:
                 return descriptors.astype(np.uint8)
         return np.empty((0, cls.width), np.uint8)
