@@ -5,6 +5,8 @@ from conceptdet.images.failures import DAMAGED, Unreadable
 MAX_PIXELS = 100_000_000
 """In one frame. The largest radiographs have 60 million."""
 
+TOO_MANY_PIXELS = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
+
 MAX_FILE_BYTES = 2**30
 """Of a file, and of one frame's samples once decoded."""
 
@@ -24,7 +26,7 @@ def check_pixels(width: int, height: int, bytes_per_pixel: int = 1) -> None:
     if width <= 0 or height <= 0:
         raise Unreadable(DAMAGED)
     if width * height > MAX_PIXELS:
-        raise Unreadable(f"over the limit of {MAX_PIXELS // 10**6} megapixels")
+        raise Unreadable(TOO_MANY_PIXELS)
     check_file_bytes(width * height * bytes_per_pixel)
 
 

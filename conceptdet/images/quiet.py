@@ -11,6 +11,14 @@ from contextvars import ContextVar
 
 from conceptdet.images.failures import DAMAGED, Unreadable
 
+# A filter does not reach a logger's children, so each is named.
+_LOGGERS = (
+    "imagecodecs",
+    "tifffile",
+    "pydicom",
+    "pydicom.pixels.utils",
+    "pydicom.pixels.decoders.base",
+)
 _decoding = ContextVar("decoding", default=False)
 _process_wide = threading.RLock()
 
@@ -21,8 +29,8 @@ def _may_be_logged(record: logging.LogRecord) -> bool:
     return not _decoding.get()
 
 
-for _library in ("pydicom", "tifffile", "imagecodecs"):
-    logging.getLogger(_library).addFilter(_may_be_logged)
+for _name in _LOGGERS:
+    logging.getLogger(_name).addFilter(_may_be_logged)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from pkgutil import resolve_name
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -38,7 +39,11 @@ def decode(data: bytes, name: str = "") -> Picture:
             return _picture(decoder(data))
     except (Unreadable, NotAnImage, MemoryError, ImportError):
         raise
-    except Exception:
+    except cv2.error as error:
+        raise MemoryError() if error.code == cv2.Error.StsNoMem else Unreadable(DAMAGED) from None
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:  # The machine's fault, such as a full disk.
+            raise
         # Decoders raise errors of every type at damaged data, and their words may quote it.
         raise Unreadable(DAMAGED) from None
 

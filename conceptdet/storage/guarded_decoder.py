@@ -67,6 +67,7 @@ class GuardedDecoder:
         try:
             if self.child is None:
                 self._start()
+            self._channel.settimeout(self.seconds)
             _send(self._channel, [name, self.seconds], data)
             return _receive(self._channel)
         except BaseException:
@@ -88,7 +89,6 @@ class GuardedDecoder:
             _receive(self._channel)
         except OSError as error:
             raise JobError(f"the decoder's process did not start from {sys.executable}") from error
-        self._channel.settimeout(self.seconds)
 
 
 def _send(channel: socket.socket, words: list, payload: bytes | memoryview = b"") -> None:

@@ -85,7 +85,7 @@ def _list_store(root: Location, folder: str) -> Iterator[Entry]:
         path = info.path.removeprefix(prefix)
         if info.is_file:
             yield ImageFile(path, info.size, info.mtime_ns)
-        elif info.base_name and path != folder:
+        elif path.rstrip("/") != folder:
             yield Subfolder(path)
         else:
             yield Unlistable(f"{folder}/", "keys that hold // cannot be read; rename them")

@@ -7,9 +7,15 @@ import numpy as np
 import simplejpeg
 
 from conceptdet.images import tones
-from conceptdet.images.failures import CUT_SHORT, DAMAGED, UNSUPPORTED_COLOURS, Unreadable
+from conceptdet.images.failures import (
+    CUT_SHORT,
+    DAMAGED,
+    UNSUPPORTED_COLOURS,
+    UNSUPPORTED_COMPRESSION,
+    Unreadable,
+)
 from conceptdet.images.formats import jpeg_header
-from conceptdet.images.formats.jpeg_header import END, EXIF, PROGRESSIVE, JpegHeader
+from conceptdet.images.formats.jpeg_header import END, EXIF, PROGRESSIVE, SEQUENTIAL, JpegHeader
 from conceptdet.images.limits import check_scans
 from conceptdet.images.orientation import exif_orientation, upright
 from conceptdet.images.quiet import heeding_libjpeg, without_warnings
@@ -84,8 +90,10 @@ def _read_deep_or_lossless(data: bytes, header: JpegHeader) -> np.ndarray:
     from pydicom.pixels.decoders import JPEGLosslessDecoder
 
     _check_whole(data, header)
-    if header.channels == 4:
-        raise Unreadable(UNSUPPORTED_COLOURS)
+    # GDCM aborts below 8 bits, and would leave lossy colour as YCbCr.
+    is_lossy_colour = header.channels > 1 and header.process in SEQUENTIAL + PROGRESSIVE
+    if header.precision < 8 or is_lossy_colour or header.channels == 4:
+        raise Unreadable(UNSUPPORTED_COMPRESSION)
     # GDCM goes by the stream, so it reads lossy 12-bit data too, though pydicom would not ask it.
     with without_warnings(), heeding_libjpeg():
         samples, _ = JPEGLosslessDecoder.as_array(

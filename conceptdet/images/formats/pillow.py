@@ -9,7 +9,7 @@ from PIL import Image
 
 from conceptdet.images import tones
 from conceptdet.images.failures import CUT_SHORT, Unreadable
-from conceptdet.images.limits import check_animation, check_pixels
+from conceptdet.images.limits import TOO_MANY_PIXELS, check_animation, check_pixels
 from conceptdet.images.orientation import exif_orientation, upright
 from conceptdet.images.quiet import without_warnings
 
@@ -47,8 +47,11 @@ def decode_gif(data: bytes) -> np.ndarray:
     # A GIF does not count its frames, so only its trailer shows that none is lost.
     if not data.rstrip(b"\0\r\n\x1a").endswith(b";"):
         raise Unreadable(CUT_SHORT)
-    with without_warnings():
-        return _middle_frame(GifImageFile, data)
+    try:
+        with without_warnings():
+            return _middle_frame(GifImageFile, data)
+    except Image.DecompressionBombError:  # A frame far larger than the canvas.
+        raise Unreadable(TOO_MANY_PIXELS) from None
 
 
 def decode_webp(data: bytes) -> np.ndarray:

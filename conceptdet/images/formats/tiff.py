@@ -1,7 +1,10 @@
 """TIFF, by tifffile: OpenCV and Pillow each misread some planar, signed or big-endian files."""
 
 import io
+import struct
+from collections.abc import Iterator
 
+import imagecodecs
 import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage
 
@@ -19,6 +22,10 @@ from conceptdet.images.orientation import upright
 from conceptdet.images.signatures import format_of
 
 _ALPHAS = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+_LAYOUT_TAGS = {
+    TIFF.TAGS[name]
+    for name in ("BitsPerSample", "SampleFormat", "ExtraSamples", "ColorMap", "JPEGTables")
+}
 
 
 def decode(data: bytes) -> np.ndarray:
@@ -26,9 +33,18 @@ def decode(data: bytes) -> np.ndarray:
         page = _middle_page(file, data)
         _check(page, data)
         _, depth, height, width, _ = page.shaped
-        stored = page.asarray(squeeze=False, maxworkers=1)[:, depth // 2]
+        stored = _read(page, data).reshape(page.shaped)[:, depth // 2]
         samples = np.moveaxis(stored, 0, -1).reshape(height, width, -1)
         return upright(_displayed(samples, page), page.tags.valueof("Orientation", 1))
+
+
+def _read(page: TiffPage, data: bytes) -> np.ndarray:
+    # tifffile's LZW decoder reads stray memory at some damaged data. libtiff's does not, so it
+    # takes the pages that it gives as they are stored.
+    is_plain = page.photometric <= PHOTOMETRIC.PALETTE and page.bitspersample in (1, 8, 16, 32, 64)
+    if page.compression == COMPRESSION.LZW and is_plain and page.imagedepth == 1:
+        return imagecodecs.tiff_decode(data, index=page.index)
+    return page.asarray(maxworkers=1)
 
 
 def _middle_page(file: TiffFile, data: bytes) -> TiffPage:
@@ -38,11 +54,16 @@ def _middle_page(file: TiffFile, data: bytes) -> TiffPage:
     link = file.pages.next_page_offset or 0
     if not pages or data[link : link + file.tiff.offsetsize] != bytes(file.tiff.offsetsize):
         raise Unreadable(CUT_SHORT)
+    if any(end > len(data) for page in pages for _, end in _strips(page)):
+        raise Unreadable(CUT_SHORT)
     full = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages
     return full[len(full) // 2]
 
 
 def _check(page: TiffPage, data: bytes) -> None:
+    # tifffile drops a tag whose value lies past the end, and then takes its default.
+    if any(code in _LAYOUT_TAGS and code not in page.tags for code in _listed_tags(page, data)):
+        raise Unreadable(CUT_SHORT)
     bytes_per_pixel = page.samplesperpixel * page.imagedepth * page.dtype.itemsize
     check_pixels(page.imagewidth, page.imagelength, bytes_per_pixel)
     if page.is_tiled:
@@ -52,11 +73,23 @@ def _check(page: TiffPage, data: bytes) -> None:
     # tifffile would leave a strip or tile that is missing black.
     if len(page.dataoffsets) < np.prod(page.chunked) or not all(page.databytecounts):
         raise Unreadable(DAMAGED)
+    if page.compression in TIFF.IMAGE_COMPRESSIONS:
+        for start, end in _strips(page):
+            _check_codestream(data[start:end], page.jpegtables)
+
+
+def _listed_tags(page: TiffPage, data: bytes) -> Iterator[int]:
+    layout = page.parent.tiff
+    (count,) = struct.unpack_from(layout.tagnoformat, data, page.offset)
+    for number in range(count):
+        entry = page.offset + layout.tagnosize + number * layout.tagsize
+        yield struct.unpack_from(layout.byteorder + "H", data, entry)[0]
+
+
+def _strips(page: TiffPage) -> Iterator[tuple[int, int]]:
+    """Where each strip or tile starts and ends."""
     for start, length in zip(page.dataoffsets, page.databytecounts, strict=True):
-        if start + length > len(data):
-            raise Unreadable(CUT_SHORT)
-        if page.compression in TIFF.IMAGE_COMPRESSIONS:
-            _check_codestream(data[start : start + length], page.jpegtables)
+        yield start, start + length
 
 
 def _check_codestream(stream: bytes, jpeg_tables: bytes | None) -> None:
