@@ -1,5 +1,6 @@
 """What the bags of SIFT words and of colours share: a codebook learnt by k-means."""
 
+import logging
 from abc import abstractmethod
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, ClassVar, TypeVar
@@ -15,6 +16,8 @@ from conceptdet.features.kmeans import kmeans
 
 if TYPE_CHECKING:
     from conceptdet.images.picture import Picture
+
+log = logging.getLogger(__name__)
 
 Words = Annotated[int, msgspec.Meta(ge=1, le=65_536)]
 
@@ -59,6 +62,7 @@ class Bag(LearntFeature[S]):
     @classmethod
     def learn(cls, settings: S, samples: Blocks, runner: Runner, seed: int) -> Arrays:
         if not samples.rows:
+            log.warning("No sampled image has a descriptor, so this feature will tell none apart.")
             return {"codebook": np.zeros((settings.words, cls.width), np.uint8)}
         return {"codebook": kmeans(samples, settings.words, settings.rounds, runner, seed)}
 

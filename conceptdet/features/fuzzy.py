@@ -90,7 +90,7 @@ class FuzzyHistogram(Feature[Settings]):
     def prepare(self, picture: "Picture") -> np.ndarray:
         if self.tiles > 1:
             picture = picture.resized(self.tiles * _TILE, self.tiles * _TILE)
-        bins = self._histograms(picture.pixels)
+        bins = self.histograms(picture.pixels)
         totals = np.cumsum(bins.reshape(len(bins), -1), axis=1)[:, -1]
         # Most bins are empty, and those are at level 0.
         filled = tiles, classes, _ = np.nonzero(bins > 0)
@@ -99,16 +99,15 @@ class FuzzyHistogram(Feature[Settings]):
         levels[filled] = np.abs(shares[:, None] - self.centres[classes] / 1_000_000).argmin(axis=1)
         return levels.ravel()
 
-    def _histograms(self, pixels: np.ndarray) -> np.ndarray:
-        """(tiles, classes, 24)."""
+    def histograms(self, pixels: np.ndarray) -> np.ndarray:
+        """The (tiles, classes, 24) bins before they are quantised."""
         from conceptdet.features.fuzzy_loops import add_blocks, sum_blocks
 
         height, width = (side // self.tiles for side in pixels.shape[:2])
         down, across = (self.cut(side, min(height, width)) for side in (height, width))
         tops, lefts = down.starts(self.tiles), across.starts(self.tiles)
-        # One array type for grey, colour and read-only pixels, so that numba compiles once.
+        # One array type for grey and colour, so that numba compiles once.
         pixels = np.ascontiguousarray(pixels).reshape(*pixels.shape[:2], -1)
-        pixels.flags.writeable = False
 
         bins = np.zeros((self.tiles**2, len(self.centres), 24))
         for first in range(0, len(tops) * len(lefts), _CHUNK):

@@ -18,10 +18,8 @@ from conceptdet.compiled import compiled
 def leaves(rgb: np.ndarray, smallest: int, levels: int, threshold: float) -> list[np.ndarray]:
     """For each size of leaf, largest first, the leaves' mean colours as uint8 (leaves, 3)."""
     side = len(rgb) // smallest
-    pixels = np.ascontiguousarray(rgb).view()
-    pixels.flags.writeable = False  # As some are anyway; numba would compile for each kind.
     pyramid = [np.empty((side >> level, side >> level, 4), np.int64) for level in range(levels)]
-    _sum_squares(pixels, smallest, pyramid[0])
+    _sum_squares(rgb, smallest, pyramid[0])
     for finer, coarser in pairwise(pyramid):
         _sum_fours(finer, coarser)
 

@@ -35,14 +35,14 @@ class Picture:
 
 
 def _resample(pixels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Shrink with no more aliasing than INTER_AREA, which is slow at fractional ratios.
+    """Resize with about as little aliasing as INTER_AREA, which is slow at fractional ratios.
 
-    Interpolation aliases when it shrinks by much over 1.5, except by exactly 2, where it is the
+    Interpolation aliases when it shrinks by more than a little, except by exactly 2, where it is the
     mean of a pair. So each side is halved until it is near twice its target, is interpolated to
-    just that, and is halved once more.
+    just that, and is halved once more. Halving drops an odd last line.
     """
     while True:
-        down, across = (2 if pixels.shape[axis] >= 3 * shape[axis] else 1 for axis in (0, 1))
+        down, across = (2 if pixels.shape[axis] >= 2.5 * shape[axis] else 1 for axis in (0, 1))
         if down == across == 1:
             break
         height, width = pixels.shape[0] // down, pixels.shape[1] // across
