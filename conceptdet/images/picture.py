@@ -37,8 +37,8 @@ class Picture:
 def _resample(pixels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Resize with about as little aliasing as INTER_AREA, which is slow at fractional ratios.
 
-    Interpolation aliases when it shrinks by more than a little, except by exactly 2, where it is the
-    mean of a pair. So each side is halved until it is near twice its target, is interpolated to
+    Interpolation aliases when it shrinks by more than a little, except by exactly 2, where it is
+    the mean of a pair. So each side is halved until it is near twice its target, is interpolated to
     just that, and is halved once more. Halving drops an odd last line.
     """
     while True:
