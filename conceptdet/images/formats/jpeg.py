@@ -1,6 +1,7 @@
 """JPEG. libjpeg only warns of corrupt data and fills the rest with grey; here that is a failure."""
 
 import re
+from typing import Any
 
 import cv2
 import numpy as np
@@ -94,22 +95,22 @@ def _read_deep_or_lossless(data: bytes, header: JpegHeader) -> np.ndarray:
     is_lossy_colour = header.channels > 1 and header.process in SEQUENTIAL + PROGRESSIVE
     if header.precision < 8 or is_lossy_colour or header.channels == 4:
         raise Unreadable(UNSUPPORTED_COMPRESSION)
+    layout: dict[str, Any] = {
+        "rows": header.height,
+        "columns": header.width,
+        "number_of_frames": 1,
+        "samples_per_pixel": header.channels,
+        "planar_configuration": 0,
+        "photometric_interpretation": "RGB" if header.channels == 3 else "MONOCHROME2",
+        "bits_allocated": 8 if header.precision == 8 else 16,
+        "bits_stored": header.precision,
+        "pixel_representation": 0,
+        "pixel_keyword": "PixelData",
+    }
+    frames = encapsulate([jpeg_header.tidied(data, header)])
     # GDCM goes by the stream, so it reads lossy 12-bit data too, though pydicom would not ask it.
     with without_warnings(), heeding_libjpeg():
         samples, _ = JPEGLosslessDecoder.as_array(
-            encapsulate([jpeg_header.tidied(data, header)]),
-            index=0,
-            raw=True,
-            decoding_plugin="gdcm",
-            rows=header.height,
-            columns=header.width,
-            number_of_frames=1,
-            samples_per_pixel=header.channels,
-            planar_configuration=0,
-            photometric_interpretation="RGB" if header.channels == 3 else "MONOCHROME2",
-            bits_allocated=8 if header.precision <= 8 else 16,
-            bits_stored=header.precision,
-            pixel_representation=0,
-            pixel_keyword="PixelData",
+            frames, index=0, raw=True, decoding_plugin="gdcm", **layout
         )
     return np.atleast_3d(samples)

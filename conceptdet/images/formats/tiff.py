@@ -64,6 +64,8 @@ def _check(page: TiffPage, data: bytes) -> None:
     # tifffile drops a tag whose value lies past the end, and then takes its default.
     if any(code in _LAYOUT_TAGS and code not in page.tags for code in _listed_tags(page, data)):
         raise Unreadable(CUT_SHORT)
+    if page.dtype is None:
+        raise Unreadable(DAMAGED)
     bytes_per_pixel = page.samplesperpixel * page.imagedepth * page.dtype.itemsize
     check_pixels(page.imagewidth, page.imagelength, bytes_per_pixel)
     if page.is_tiled:
@@ -123,7 +125,7 @@ def _colours(samples: np.ndarray, page: TiffPage) -> np.ndarray:
             return _shades(samples[..., 0], page)
         case PHOTOMETRIC.MINISWHITE:
             return ~_shades(samples[..., 0], page)
-        case PHOTOMETRIC.PALETTE:
+        case PHOTOMETRIC.PALETTE if page.colormap is not None:
             return tones.from_palette(samples[..., 0], page.colormap.T)
         case PHOTOMETRIC.RGB if samples.shape[2] >= 3:
             return _shades(samples[..., :3], page)
