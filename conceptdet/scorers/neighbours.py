@@ -103,19 +103,18 @@ class Reference:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each query's `depth` leading rows, which of them could be among its k neighbours, and
         whether no other row could."""
-        leaders = self._leaders(points, depth)
-        kth = np.partition(leaders.keys, -k, axis=1)[:, -k]
-        close = leaders.keys >= (kth - 2 * key_error(points))[:, None]
+        keys, rows = self._leaders(points, depth)
+        close = keys >= (keys[:, k - 1] - 2 * key_error(points))[:, None]
         # A zero vector ties with nearly everything, but its keys are exact.
-        sure = ~close.all(axis=1) | ~points.any(axis=1) | (depth == self.count)
-        return leaders.rows, close, sure
+        sure = ~close[:, -1] | ~points.any(axis=1) | (depth == self.count)
+        return rows, close, sure
 
-    def _leaders(self, points: np.ndarray, depth: int) -> Leaders:
-        leaders = Leaders(len(points), depth)
+    def _leaders(self, points: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
+        leaders = Leaders(len(points), depth, self._widest)
         room = np.empty(len(points) * self._widest, np.float32)
         for screen in self._screens():
             leaders.admit(screen.keys(points, room), screen.rows)
-        return leaders
+        return leaders.best()
 
     def _dots(self, queries: np.ndarray, query: np.ndarray, row: np.ndarray) -> np.ndarray:
         """The exact dot product of each pair, reading each block once and front to back."""

@@ -15,7 +15,8 @@ As in scikit-learn, w is float64 for float64 vectors and float32 for others, and
 """
 
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from math import ceil
 from typing import Annotated, Literal
 
@@ -85,11 +86,13 @@ class Perceptrons(Scorer[PerceptronSettings]):
         return scores
 
 
-def sample_order(images: int, seed: int, epoch: int) -> np.ndarray:
-    """Stretches of rows in random order, each shuffled within, so that vectors can stream."""
-    rng = np.random.default_rng([seed, epoch])
+def sample_order(images: int, seed: int, epochs: int) -> Iterator[np.ndarray]:
+    """Each epoch's stretches of rows in random order, shuffled within, so that vectors stream."""
+    rng = np.random.default_rng(seed)
     stretches = [np.arange(run.start, run.stop) for run in _runs(images, BLOCK_ROWS)]
-    return np.concatenate([rng.permutation(stretches[i]) for i in rng.permutation(len(stretches))])
+    for _ in range(epochs):
+        for stretch in rng.permutation(len(stretches)):
+            yield rng.permutation(stretches[stretch])
 
 
 def _train(
@@ -101,15 +104,19 @@ def _train(
     intercepts = np.zeros((len(tiles), LANES))
     pulls = _by_tile(_pulls(settings, labels))
     penalty = settings.penalty if settings.schedule == "decaying" else 0.0
-    for epoch in range(settings.epochs):
-        order = sample_order(images, seed, epoch)
-        for run in _runs(images, _rows_at_once(tiles)):
-            samples = compress(vectors.take(order[run]).astype(tiles.dtype, copy=False))
-            truth = _by_tile(labels[order[run]].toarray())
-            times = epoch * images + np.arange(run.start, run.stop + 1)
-            rates, scales = 1 / (penalty * times + 1), (1 - penalty) / (penalty * (times - 1) + 1)
+    shown = 0
+    for stretch in sample_order(images, seed, settings.epochs):
+        # A block may be costly to load, and a stretch returns to the same few many times.
+        at_hand = replace(vectors, loaders=[cache(load) for load in vectors.loaders])
+        for run in _runs(len(stretch), _rows_at_once(tiles)):
+            rows = stretch[run]
+            samples = compress(at_hand.take(rows).astype(tiles.dtype, copy=False))
+            truth = _by_tile(labels[rows].toarray())
+            t = shown + np.arange(len(rows) + 1)
+            rates, scales = 1 / (penalty * t + 1), (1 - penalty) / (penalty * (t - 1) + 1)
             for i, tile in enumerate(tiles):
                 learn(tile, intercepts[i], samples, truth[i], pulls[i], rates, scales)
+            shown += len(rows)
     tiles *= scales[-1]
     return tiles, intercepts.ravel()[:concepts]
 

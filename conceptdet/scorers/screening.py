@@ -9,6 +9,7 @@ Columns that are mostly zero in a block stay out of its matrix product, and are 
 inverted index. In a grey image's CEDD that is seven columns of eight.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,7 +22,8 @@ from conceptdet.scorers.training_set import Space
 
 # A column filled to this share costs as much in the index (share^2 scattered additions for each
 # pair) as in the matrix product.
-_COMMON_SHARE = 0.15
+_COMMON_SHARE = 0.1
+_KEY_STEPS = 2.0**30
 
 
 def to_unit(values: np.ndarray, divisors: np.ndarray, space: Space) -> np.ndarray:
@@ -85,15 +87,41 @@ class Screen:
 
 
 class Leaders:
-    """Each query's `depth` best keys so far and their rows: a heap with the worst on top."""
+    """Each query's `depth` best keys so far and their rows; of equal keys, the first rows.
 
-    def __init__(self, queries: int, depth: int) -> None:
-        self.keys = np.full((queries, depth), -np.inf, np.float32)
-        self.rows = np.zeros((queries, depth), np.int64)
+    An entry is one integer, -floor(2^30 key) above the row's 32 bits, so that the least is the
+    best. Entries that beat a query's bar pile up, and now and then a partition raises the bars.
+    """
+
+    def __init__(self, queries: int, depth: int, most_at_once: int) -> None:
+        self._depth = depth
+        self._entries = np.empty((queries, 2 * depth + most_at_once), np.int64)
+        self._counts = np.zeros(queries, np.int64)
+        self._bars = np.full(queries, -np.inf, np.float32)
 
     def admit(self, keys: np.ndarray, rows: np.ndarray) -> None:
-        """Rows must come in ascending order; of equal keys the first rows stay."""
-        _admit(keys, rows, self.keys, self.rows)
+        """`keys` is (queries, rows), about -1 to 1, and rows must come in ascending order."""
+        passed = np.flatnonzero(keys > self._bars[:, None])
+        _admit(keys, passed, rows, self._entries, self._counts)
+        if self._counts.max() > 2 * self._depth:
+            self._cut()
+
+    def best(self) -> tuple[np.ndarray, np.ndarray]:
+        """Keys and rows, best first: (queries, depth), once as many rows have been offered."""
+        self._cut()
+        return _unpack(np.sort(self._entries[:, : self._depth]))
+
+    def _cut(self) -> None:
+        fewest, most = self._counts.min(), self._counts.max()
+        unused = np.arange(fewest, most) >= self._counts[:, None]
+        self._entries[:, fewest:most][unused] = np.iinfo(np.int64).max
+        self._entries[:, :most].partition(self._depth - 1)
+        self._counts[:] = self._depth
+        self._bars[:], _ = _unpack(self._entries[:, self._depth - 1])
+
+
+def _unpack(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return (entries >> 32) / -_KEY_STEPS, entries & 0xFFFFFFFF
 
 
 @compiled
@@ -117,23 +145,14 @@ def _to_dice(keys: np.ndarray, aa: np.ndarray, bb: np.ndarray) -> None:
 
 
 @compiled
-def _admit(keys: np.ndarray, rows: np.ndarray, best: np.ndarray, best_rows: np.ndarray) -> None:
-    for query in range(len(keys)):
-        offered, heap, heap_rows = keys[query], best[query], best_rows[query]
-        worst = heap[0]
-        for at in range(len(offered)):
-            key = offered[at]
-            if key <= worst:
-                continue
-            place, child = 0, 1
-            while child < len(heap):
-                other = min(child + 1, len(heap) - 1)
-                child += (heap[other] < heap[child]) | (
-                    (heap[other] == heap[child]) & (heap_rows[other] > heap_rows[child])
-                )
-                if key <= heap[child]:
-                    break
-                heap[place], heap_rows[place] = heap[child], heap_rows[child]
-                place, child = child, 2 * child + 1
-            heap[place], heap_rows[place] = key, rows[at]
-            worst = heap[0]
+def _admit(
+    keys: np.ndarray, passed: np.ndarray, rows: np.ndarray, entries: np.ndarray, counts: np.ndarray
+) -> None:
+    """Append the keys at the ascending flat positions `passed` to their queries' entries."""
+    query = 0
+    for position in passed:
+        while position >= (query + 1) * len(rows):
+            query += 1
+        at = position - query * len(rows)
+        entries[query, counts[query]] = rows[at] - (math.floor(keys[query, at] * _KEY_STEPS) << 32)
+        counts[query] += 1

@@ -14,7 +14,7 @@ from conceptdet.scorers.screening import Screen, to_unit
 from conceptdet.scorers.similarity import Sizes
 from conceptdet.scorers.training_set import Space
 
-AXES = 96
+AXES = 112
 _UNIT = np.float32(4000)
 _SAMPLE = 4096
 
@@ -55,11 +55,12 @@ class ShortlistedReference(Reference):
     def _candidates(
         self, points: np.ndarray, k: int, depth: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        rows = self._leaders(self._project(points), depth).rows
+        _, rows = self._leaders(self._project(points), depth)
         return rows, np.ones(rows.shape, bool), np.ones(len(rows), bool)
 
     def _screen(self, rows: np.ndarray, vectors: np.ndarray, sizes: Sizes) -> Screen:
         return Screen(rows, self._project(to_unit(vectors, sizes.divisors[:, None], self.space)))
 
     def _project(self, points: np.ndarray) -> np.ndarray:
-        return np.rint(np.rint(points * _UNIT) @ self.axes / _UNIT)
+        # Dividing by a power of two keeps products exact, and brings the keys within -1 to 1.
+        return np.rint(np.rint(points * _UNIT) @ self.axes / _UNIT) / 4096

@@ -55,7 +55,7 @@ def balanced_peer(vectors, signs):
 def test_weights_and_margins_equal_scikit_learns_in_float64(schedule, peer, places, monkeypatch):
     monkeypatch.setattr(perceptron, "BLOCK_ROWS", 32)
     vectors, labels = noisy_task(90, 70, np.float64)
-    order = np.concatenate([sample_order(90, 5, epoch) for epoch in range(3)])
+    order = np.concatenate(list(sample_order(90, seed=5, epochs=3)))
 
     scorer = fitted(training_set(vectors, labels), schedule=schedule, epochs=3)
 
@@ -127,8 +127,8 @@ def test_only_the_commonest_concepts_are_scored_with_ties_by_id(concepts, scored
 
 
 def test_an_epoch_shows_every_image_once_and_finishes_a_stretch_before_the_next():
-    first, second = (sample_order(10_000, 0, epoch) for epoch in range(2))
-    assert sorted(first) == list(range(10_000))
+    first, second = np.concatenate(list(sample_order(10_000, 0, 2))).reshape(2, -1)
+    assert sorted(first) == sorted(second) == list(range(10_000))
     assert np.count_nonzero(np.diff(first // 4096)) == 2
     assert (first != second).mean() > 0.9
 
