@@ -29,7 +29,8 @@ class Cedd(FuzzyHistogram):
     def cut(self, side: int, shortest_side: int) -> Axis:
         # Quirk: what is left over is ignored, and of a side of 64 that is 24.
         blocks = 40 if shortest_side >= 80 else 20 if shortest_side >= 40 else side // 2
-        return Axis(blocks, np.arange(3) * (side // max(blocks, 1) // 2))
+        half = side // max(blocks, 1) // 2
+        return Axis(blocks, (0, half, 2 * half))
 
     def textures(self, sums: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
         # Quirk: a division in place of this product could give one more.

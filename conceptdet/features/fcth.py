@@ -4,6 +4,8 @@ One Haar step on a block's 4 x 4 cells gives a diagonal, a column and a row ener
 fuzzily low or high. A class is one of the eight combinations, weighted by its least membership.
 """
 
+from functools import cache
+
 import numpy as np
 
 from conceptdet.features.fuzzy import Axis, FuzzyHistogram, membership
@@ -27,7 +29,7 @@ class Fcth(FuzzyHistogram):
     def cut(self, side: int, shortest_side: int) -> Axis:
         size = max(4, side // 80 * 2)
         # Quirk: a block that ends on the border is left out.
-        return Axis((side - 1) // size, np.arange(5) * size // 4)
+        return Axis((side - 1) // size, tuple(i * size // 4 for i in range(5)))
 
     def textures(self, sums: np.ndarray, down: Axis, across: Axis) -> np.ndarray:
         cells = sums / np.outer(np.diff(down.cuts), np.diff(across.cuts))[..., None]
@@ -45,6 +47,14 @@ class TiledFcth(Fcth):
 def _low_and_high(details: np.ndarray, turn: int) -> np.ndarray:
     """(2, blocks) memberships of the energy of (2, 2, blocks) details."""
     # Quirk: a detail wraps round to a signed byte, so the strongest edges count as weak ones.
-    wrapped = np.abs(details.astype(np.int32)).astype(np.int8)
-    energy = np.sqrt(0.25 * np.square(wrapped, dtype=np.int32).sum(axis=(0, 1), dtype=np.int32))
+    # Its sign is lost in the square, so it need not be dropped first.
+    wrapped = details.astype(np.int16).astype(np.int8)
+    squares = np.square(wrapped, dtype=np.int32).sum(axis=(0, 1), dtype=np.int32)
+    return _memberships(turn).take(squares, axis=1)
+
+
+@cache
+def _memberships(turn: int) -> np.ndarray:
+    """In low and in high, for every sum of four squared details."""
+    energy = np.sqrt(0.25 * np.arange(4 * 128**2 + 1))
     return np.array([membership(energy, 0, 0, 20, turn), membership(energy, 20, turn, 255, 255)])

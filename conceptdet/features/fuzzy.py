@@ -9,6 +9,8 @@ and a few oddities, which are marked as quirks.
 """
 
 from abc import abstractmethod
+from functools import lru_cache
+from math import prod
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
@@ -63,12 +65,8 @@ class Axis(NamedTuple):
     """How one side of an image is cut."""
 
     blocks: int
-    cuts: np.ndarray
+    cuts: tuple[int, ...]
     """Where a block's cells begin, then where it ends."""
-
-    def starts(self, tiles: int) -> np.ndarray:
-        """Each block's first pixel, over tiles that are each cut this way."""
-        return (_TILE * np.arange(tiles)[:, None] + self.cuts[-1] * np.arange(self.blocks)).ravel()
 
 
 class FuzzyHistogram(Feature[Settings]):
@@ -105,22 +103,29 @@ class FuzzyHistogram(Feature[Settings]):
 
         height, width = (side // self.tiles for side in pixels.shape[:2])
         down, across = (self.cut(side, min(height, width)) for side in (height, width))
-        tops, lefts = down.starts(self.tiles), across.starts(self.tiles)
+        cuts = np.array(down.cuts), np.array(across.cuts)
         # One array type for grey and colour, so that numba compiles once.
         pixels = np.ascontiguousarray(pixels).reshape(*pixels.shape[:2], -1)
 
         bins = np.zeros((self.tiles**2, len(self.centres), 24))
-        for first in range(0, len(tops) * len(lefts), _CHUNK):
-            blocks = np.arange(first, min(first + _CHUNK, len(tops) * len(lefts)))
-            rows = blocks // len(lefts)
-            columns = blocks - rows * len(lefts)
-            sums = np.empty((len(down.cuts) - 1, len(across.cuts) - 1, len(blocks)))
-            colours = np.empty((len(blocks), 3), np.uint8)
-            corners = tops[rows], lefts[columns]
-            sum_blocks(
-                pixels, *corners, down.cuts, across.cuts, self.whole_luminance, sums, colours
-            )
-            textures = self.textures(sums, down, across)
-            tiles = rows // down.blocks * self.tiles + columns // across.blocks
-            add_blocks(colours, textures, tiles, _HUES, _GRADES, bins)
+        for first in range(0, self.tiles**2 * down.blocks * across.blocks, _CHUNK):
+            corners, tiles = _blocks(first, down, across, self.tiles, pixels.shape[1])
+            sums = np.zeros((len(down.cuts) - 1, len(across.cuts) - 1, len(corners)))
+            colours = np.zeros((len(corners), 3), np.int64)
+            sum_blocks(pixels, corners, *cuts, self.whole_luminance, sums, colours)
+            colours //= down.cuts[-1] * across.cuts[-1]
+            add_blocks(colours, self.textures(sums, down, across), tiles, _HUES, _GRADES, bins)
         return bins
+
+
+@lru_cache(maxsize=8)
+def _blocks(
+    first: int, down: Axis, across: Axis, tiles: int, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For a chunk of the blocks, in the order of their sums: the first pixel, and the tile."""
+    grid = (tiles, tiles, down.blocks, across.blocks)
+    blocks = np.arange(first, min(first + _CHUNK, prod(grid)))
+    tile_row, tile_column, row, column = np.unravel_index(blocks, grid)
+    top = _TILE * tile_row + down.cuts[-1] * row
+    left = _TILE * tile_column + across.cuts[-1] * column
+    return top * width + left, tile_row * tiles + tile_column

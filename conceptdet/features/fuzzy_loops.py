@@ -7,48 +7,43 @@ from conceptdet.compiled import compiled
 # numba wraps a negative index round, which costs a test at each use of a signed one.
 index = np.uint64
 
+# So many neighbouring blocks are summed side by side: enough to hide the cost of the short loops
+# over a cell, and few enough that their pixels stay in the cache.
+_ABREAST = 32
+
 
 @compiled
 def sum_blocks(
     pixels: np.ndarray,
-    tops: np.ndarray,
-    lefts: np.ndarray,
+    corners: np.ndarray,
     down: np.ndarray,
     across: np.ndarray,
     whole: bool,
     sums: np.ndarray,
     colours: np.ndarray,
 ) -> None:
-    """Fill in each cell's sum of luminance and each block's mean colour.
+    """Add up each cell's luminance in `sums`, and each block's R, G and B in `colours`.
 
-    `pixels` has one channel or three; `down` and `across` are the cuts within a block.
+    `pixels` has one channel or three. `corners` numbers each block's first pixel, and `down` and
+    `across` are the cuts within a block.
     """
-    green, blue = index(pixels.shape[2] // 2), index(pixels.shape[2] - 1)
-    area = down[-1] * across[-1]
-    for block in range(len(tops)):
-        top, left = tops[block], lefts[block]
-        reds = greens = blues = 0
+    _, width, channels = pixels.shape
+    samples, green, blue = pixels.reshape(-1), index(channels // 2), index(channels - 1)
+    for first in range(0, len(corners), _ABREAST):
+        blocks = range(index(first), index(min(first + _ABREAST, len(corners))))
         for i in range(len(down) - 1):
             for j in range(len(across) - 1):
-                total = 0.0
-                # These are `while` loops as a cell is often one pixel, too few to unroll for.
-                y = top + down[i]
-                while y < top + down[i + 1]:
-                    x = left + across[j]
-                    while x < left + across[j + 1]:
-                        r = np.int64(pixels[index(y), index(x), 0])
-                        g = np.int64(pixels[index(y), index(x), green])
-                        b = np.int64(pixels[index(y), index(x), blue])
-                        reds, greens, blues = reds + r, greens + g, blues + b
-                        # Quirk: for some greys this falls just short of the grey itself.
-                        luminance = (0.114 * b + 0.587 * g) + 0.299 * r
-                        total += np.trunc(luminance) if whole else luminance
-                        x += 1
-                    y += 1
-                sums[i, j, block] = total
-        colours[block, 0] = int(reds / area)
-        colours[block, 1] = int(greens / area)
-        colours[block, 2] = int(blues / area)
+                for y in range(down[i], down[i + 1]):
+                    for x in range(across[j], across[j + 1]):
+                        for block in blocks:
+                            red = index((corners[block] + y * width + x) * channels)
+                            r, g, b = samples[red], samples[red + green], samples[red + blue]
+                            colours[block, 0] += r
+                            colours[block, 1] += g
+                            colours[block, 2] += b
+                            # Quirk: for some greys this falls just short of the grey itself.
+                            luminance = (0.114 * b + 0.587 * g) + 0.299 * r
+                            sums[i, j, block] += np.trunc(luminance) if whole else luminance
 
 
 @compiled
@@ -65,11 +60,7 @@ def add_blocks(
     The colours are white, grey and black, then light, plain and dark of each of seven hues.
     """
     for block in range(len(colours)):
-        r, g, b = (
-            np.int64(colours[block, 0]),
-            np.int64(colours[block, 1]),
-            np.int64(colours[block, 2]),
-        )
+        r, g, b = colours[block, 0], colours[block, 1], colours[block, 2]
         value = max(r, g, b)
         spread = value - min(r, g, b)
         hue = saturation = 0

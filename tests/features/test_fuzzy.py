@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from conceptdet.config.settings import Settings
-from conceptdet.features import fuzzy
 from conceptdet.features.registry import feature_class
 from conceptdet.images.picture import Picture
 from tests.features import plain_fuzzy
@@ -37,15 +36,14 @@ def test_every_bin_equals_lire(shared_data):
         assert vector.tolist() == list(map(int, row["bins"].split(","))), row["image"]
 
 
-# Each side of every size at which the blocks change.
+# Each side of every size at which the blocks change; the last has several chunks of blocks.
 SHAPES = [(1, 9), (2, 2), (3, 7), (4, 30), (5, 5), (39, 40), (39, 91), (40, 40), (64, 64)]
-SHAPES += [(79, 161), (80, 80), (121, 83), (239, 241), (250, 403), (331, 242), (8, 700)]
+SHAPES += [(79, 161), (80, 80), (121, 83), (239, 241), (250, 403), (331, 242), (8, 700), (30, 1111)]
 
 
 @pytest.mark.parametrize("name", ["cedd", "fcth"])
 @pytest.mark.parametrize(("seed", "shape"), list(enumerate(SHAPES)))
-def test_the_bins_equal_the_plain_ones_to_the_last_bit(name, seed, shape, monkeypatch):
-    monkeypatch.setattr(fuzzy, "_CHUNK", 333)
+def test_the_bins_equal_the_plain_ones_to_the_last_bit(name, seed, shape):
     picture, ours = Picture(random_pixels(seed, *shape)), feature(name)
     bins = getattr(plain_fuzzy, name)(picture.rgb)
     assert ours.histograms(picture.pixels).ravel().tolist() == bins

@@ -18,12 +18,24 @@ def descriptors():
     return np.vstack([DenseSift.descriptors(DenseSiftSettings(), picture) for picture in pictures])
 
 
-@pytest.mark.parametrize("lowest", [0, 254])
-def test_the_nearest_word_is_exact_and_a_tie_goes_to_the_first(lowest):
+def assert_nearest(rows, words):
+    assert (Codebook(words).assign(rows) == cdist(rows, words, "sqeuclidean").argmin(axis=1)).all()
+
+
+@pytest.mark.parametrize("width", [3, 38, 39, 128])
+@pytest.mark.parametrize(("low", "high"), [(0, 256), (0, 2), (254, 256)])
+def test_the_nearest_word_is_exact_and_a_tie_goes_to_the_first(width, low, high):
     # Rows of 254 and 255 have the largest products, the smallest differences, and many ties.
     rng = np.random.default_rng(0)
-    rows, words = (rng.integers(lowest, 256, (count, 128), np.uint8) for count in (700, 600))
-    assert (Codebook(words).assign(rows) == cdist(rows, words, "sqeuclidean").argmin(axis=1)).all()
+    assert_nearest(*(rng.integers(low, high, (count, width), np.uint8) for count in (700, 600)))
+
+
+@pytest.mark.parametrize("words", [1, 20, 500])
+def test_no_nearest_word_is_lost_where_the_bounds_are_tight(descriptors, words):
+    # So few words lie wholly in the subspace, and their near twins differ by less than rounding.
+    chosen = descriptors[::13][:words]
+    twins = chosen ^ np.eye(128, dtype=np.uint8)[np.arange(words) % 128]
+    assert_nearest(descriptors, np.vstack([twins, chosen, np.zeros_like(chosen[:1]), chosen]))
 
 
 def test_the_inertia_is_level_with_scikit_learns(descriptors):
