@@ -1,1 +1,16 @@
 """Learn which concepts medical images show, tag new ones, and keep an archive searchable."""
+
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from conceptdet.detector import Detector
+
+
+def load(model_dir: str | os.PathLike[str]) -> "Detector":
+    """The model that `conceptdet train` wrote, ready to predict in this process, without Spark."""
+    from conceptdet.detector import Detector
+    from conceptdet.storage.location import Location
+    from conceptdet.storage.model import load_model
+
+    return Detector(load_model(Location.of(model_dir)))

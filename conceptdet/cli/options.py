@@ -15,6 +15,36 @@ report = click.option("--report", metavar="FILE.html", help="Also write a self-c
 assignments = click.option(
     "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change one setting."
 )
+vectors = click.option(
+    "--vectors", metavar="FILE|DIR", help="Parquet with `id` and `vector`, for `own-vectors`."
+)
+ids = click.option("--ids", metavar="FILE", help="Only these ids, in this spelling and order.")
+run_file = click.option(
+    "--out", required=True, metavar="FILE", help="Run file to write; a .zip is a submission."
+)
+run_form = click.option(
+    "--form",
+    type=click.Choice(["2017", "2018", "2019", "2021", "2022", "2023", "2024"]),
+    default="2024",
+    show_default=True,
+    help="The ImageCLEF year whose form the run file takes.",
+)
+
+
+def training_input(command: Command) -> Command:
+    """What `train` and `compare` both take."""
+    folders = click.option(
+        "--images", required=True, multiple=True, metavar="DIR", help="Training images; repeatable."
+    )
+    labels = click.option(
+        "--labels", required=True, multiple=True, metavar="FILE", help="Their concepts; repeatable."
+    )
+    groups = click.option(
+        "--groups",
+        metavar="REGEX|FILE",
+        help="Which images belong together, such as a patient's. [default: the id up to _ or /]",
+    )
+    return folders(labels(groups(names(vectors(command)))))
 
 
 def spark(command: Command) -> Command:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import posixpath
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -89,11 +90,11 @@ class Location:
     def create(self) -> Iterator[pa.NativeFile]:
         """A stream whose file appears whole when the block ends, or not at all."""
         if not self.is_local:
-            # Closing an S3 stream publishes it even after an error, so the bytes wait in memory.
-            buffer = pa.BufferOutputStream()
-            yield buffer
-            with self.filesystem.open_output_stream(self.path, compression=None) as stream:
-                stream.write(buffer.getvalue())
+            # Closing an S3 stream publishes it even after an error, so the bytes wait on disk.
+            with tempfile.NamedTemporaryFile() as spool:
+                with pa.OSFile(spool.name, "wb") as stream:
+                    yield stream
+                fs.copy_files(spool.name, self.path, destination_filesystem=self.filesystem)
             return
         # Through a link, the file that it points to is the one to replace.
         target = Path(self.path).resolve()
@@ -110,6 +111,10 @@ class Location:
     def write_bytes(self, data: bytes) -> None:
         with self.create() as stream:
             stream.write(data)
+
+    def copy_to(self, target: "Location") -> None:
+        with self.open() as source, target.create() as stream:
+            shutil.copyfileobj(source, stream, 2**24)
 
     def remove(self) -> None:
         """Delete the file, or the folder with all that it holds, if it is there."""

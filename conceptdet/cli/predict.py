@@ -1,0 +1,28 @@
+from typing import Any
+
+import click
+
+from conceptdet.cli import options
+
+
+@click.command()
+@options.images
+@options.model
+@options.run_file
+@options.ids
+@click.option("--scores", metavar="DIR", help="Also write Parquet with id, concept and score.")
+@click.option(
+    "--scores-per-image",
+    type=click.IntRange(min=1),
+    default=1000,
+    show_default=True,
+    help="How many of an image's best scores --scores keeps.",
+)
+@options.run_form
+@options.vectors
+@options.spark
+def predict(**given: Any) -> None:
+    """Tag a folder of images with a model."""
+    from conceptdet.workflows.predict import PredictJob, predict
+
+    click.echo(f"{predict(PredictJob(**given))}: {given['out']}")

@@ -1,0 +1,29 @@
+from typing import Any
+
+import click
+
+from conceptdet.cli import options
+
+
+@click.command()
+@options.training_input
+@click.option("--model", required=True, metavar="DIR", help="Folder to write the model to.")
+@click.option("--config", default="default", metavar="PRESET|FILE", help="[default: default]")
+@options.assignments
+@click.option("--overwrite", is_flag=True, help="Replace the model that is in that folder.")
+@options.spark
+def train(**given: Any) -> None:
+    """Learn concepts from labelled images."""
+    from conceptdet.workflows.train import TrainJob, train
+
+    model = train(TrainJob(**given))
+    images, decision = model.images, model.decision
+    click.echo(
+        f"Trained {model.recipe.name} on {len(images.ids):,} images "
+        f"and {len(images.concepts):,} concepts: {given['model']}"
+    )
+    if decision.expected_f1 is not None:
+        click.echo(
+            f"Expect an F1 of {decision.expected_f1:.3f} on similar images; "
+            f"the best constant answer gets {decision.constant_f1:.3f}."
+        )

@@ -1,0 +1,108 @@
+"""GPUs in local mode: every worker decodes, and the driver alone runs the networks on the cards.
+
+On a cluster, Spark gives a task its card instead (`task.py`).
+"""
+
+import importlib.util
+import logging
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from multiprocessing.connection import Client, Connection, Listener
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+
+from conceptdet.features.contract import Feature
+from conceptdet.spark.engine import Engine
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Cards:
+    """The workers' way to the driver's cards: a socket that only this run's tasks can use."""
+
+    address: Any
+    key: bytes = field(repr=False)
+
+    def finish(self, column: str, prepared: np.ndarray) -> np.ndarray:
+        with Client(self.address, authkey=self.key) as connection:
+            connection.send((column, prepared))
+            answer = connection.recv()
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+def local_cards(engine: Engine, features: Mapping[str, Feature]) -> Cards | None:
+    """Serve the features that can use a GPU until the engine ends, if this machine has any."""
+    networks = {column: feature for column, feature in features.items() if feature.uses_gpu}
+    if not (networks and engine.is_local and (devices := gpus())):
+        return None
+    service = (tuple(networks), *devices)
+    if service not in engine.services:
+        log.info("Using %d GPU(s): %s.", len(devices), devices[0].device_kind)
+        engine.services[service], stop = serve(networks, devices)
+        engine.cleanup.callback(stop)
+    return engine.services[service]
+
+
+def gpus() -> list[Any]:
+    if not importlib.util.find_spec("jax_plugins"):
+        return []  # Without a plugin JAX has no GPU, and importing it to ask takes a second.
+    import jax
+
+    return [device for device in jax.local_devices() if device.platform == "gpu"]
+
+
+def serve(
+    features: Mapping[str, Feature], devices: Sequence[Any]
+) -> tuple[Cards, Callable[[], None]]:
+    """Answer `Cards.finish` with one thread a device. Returns the handle and a way to stop."""
+    key = os.urandom(32)
+    listener = Listener(family="AF_UNIX", authkey=key, backlog=128)
+    waiting: SimpleQueue[Connection | None] = SimpleQueue()
+    stopping = threading.Event()
+
+    def accept() -> None:
+        while not stopping.is_set():
+            try:
+                waiting.put(listener.accept())
+            except (OSError, EOFError):
+                continue  # A worker died while it connected.
+        listener.close()
+        for _ in devices:
+            waiting.put(None)
+
+    def stop() -> None:
+        stopping.set()
+        Client(cards.address, authkey=key).close()  # Wakes `accept`.
+
+    cards = Cards(listener.address, key)
+    threading.Thread(target=accept, daemon=True).start()
+    for device in devices:
+        threading.Thread(target=_answer, args=(features, device, waiting), daemon=True).start()
+    return cards, stop
+
+
+def _answer(
+    features: Mapping[str, Feature], device: Any, waiting: SimpleQueue[Connection | None]
+) -> None:
+    import jax
+
+    # A feature puts its weights on a device at first use, so each card has its own instances.
+    own = {column: type(f)(f.settings, f.state) for column, f in features.items()}
+    for connection in iter(waiting.get, None):
+        try:
+            with connection, jax.default_device(device):
+                column, prepared = connection.recv()
+                try:
+                    answer: Any = own[column].finish(prepared)
+                except Exception as error:
+                    answer = RuntimeError(f"on {device}: {error}")
+                connection.send(answer)
+        except (OSError, EOFError):
+            continue  # The worker is gone, and Spark will run its task again.

@@ -1,0 +1,56 @@
+"""Users' own vectors, copied into shards and joined to the images by id."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from conceptdet.errors import InputError
+from conceptdet.features.given import NEEDS_VECTORS
+from conceptdet.images.naming import image_id
+from conceptdet.spark.engine import Batches, Engine
+from conceptdet.storage.cache import write_vectors
+from conceptdet.storage.location import Location
+from conceptdet.storage.tables import VECTORS, parquet_files, read_batches
+
+_PLACES = pa.schema({"id": pa.string(), "shard": pa.string(), "width": pa.int32()})
+_SHARD_ROWS = 2048
+
+
+def with_given_vectors(
+    engine: Engine, files: DataFrame, column: str, given: str | None
+) -> DataFrame:
+    """`files` with `column`: the shard that holds the vector given for that id, or null."""
+    if given is None:
+        raise InputError(NEEDS_VECTORS)
+    source = Location.of(given)
+    copy = partial(_copy_to_shards, engine.scratch / "given")
+    places = engine.keep(engine.generate(copy, parquet_files(source, VECTORS), _PLACES))
+    if len(widths := places.select("width").distinct().take(2)) > 1:
+        raise _uneven(source, widths[0].width, widths[1].width)
+    for repeated in places.groupBy("id").count().where("count > 1").take(1):
+        raise InputError(f'{source} has more than one vector for "{repeated.id}"; keep one')
+    return files.join(places.select("id", F.col("shard").alias(column)), "id", "left")
+
+
+def _copy_to_shards(folder: Location, file: Location) -> Batches:
+    for batch in read_batches(file, VECTORS, _SHARD_ROWS):
+        widths = pc.min_max(pc.list_value_length(batch["vector"])).as_py()
+        if not 0 < widths["min"] == widths["max"]:
+            raise _uneven(file, widths["min"], widths["max"])
+        ids = [image_id(name) for name in batch["id"].to_pylist()]
+        values = batch["vector"].flatten().to_numpy(zero_copy_only=False)
+        vectors = values.reshape(len(batch), -1)
+        for row in np.flatnonzero(~np.isfinite(vectors).all(axis=1)):
+            raise InputError(f'{file}: the vector of "{ids[row]}" is not finite; mend or drop it')
+        shard = write_vectors(folder, ids, vectors)
+        yield pa.record_batch(
+            [ids, [shard] * len(ids), [widths["min"]] * len(ids)], names=_PLACES.names
+        )
+
+
+def _uneven(source: Location, one: int, other: int) -> InputError:
+    return InputError(f"{source} has vectors of {one} and of {other} values; give one length")

@@ -1,0 +1,79 @@
+"""Finding what the cache already holds: by a file's place, size and time, or else by content."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
+
+from conceptdet.spark.engine import Batches, Engine, transform, with_columns
+from conceptdet.spark.reading import Failure, fetch_all
+from conceptdet.storage.cache import Cache, read_shard, shards_in, write_shard
+
+_SIGNATURE = {"uri": pa.string(), "size": pa.int64(), "modified": pa.int64()}
+_KNOWN_FILES = pa.schema(_SIGNATURE | {"hash": pa.string()})
+_KEYS = pa.schema({"hash": pa.string(), "column": pa.string(), "shard": pa.string()})
+
+
+def content_hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def remember_hashes(cache: Cache, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        write_shard(cache.files, pa.Table.from_pylist(rows, _KNOWN_FILES))
+
+
+def with_cached_vectors(
+    engine: Engine, files: DataFrame, fingerprints: Mapping[str, str]
+) -> DataFrame:
+    """`files` with `hash` and, for each feature's column, the shard that holds its vector or null.
+
+    Where nothing of these features is cached, no file is read here, and `hash` may be null.
+    """
+    shards = [
+        (column, shard)
+        for column, fingerprint in fingerprints.items()
+        for shard in shards_in(engine.cache.vectors(fingerprint))
+    ]
+    if not shards:
+        absent = [column for column in ("hash", *fingerprints) if column not in files.columns]
+        return files.withColumns(dict.fromkeys(absent, F.lit(None).cast("string")))
+    if "hash" not in files.columns:
+        files = _with_hashes(engine, files)
+    places = (F.min(F.when(F.col("column") == c, F.col("shard"))).alias(c) for c in fingerprints)
+    cached = engine.generate(_keys, shards, _KEYS).groupBy("hash").agg(*places)
+    return engine.keep(files.join(cached, "hash", "left"))
+
+
+def _with_hashes(engine: Engine, files: DataFrame) -> DataFrame:
+    rows = engine.generate(_known_files, shards_in(engine.cache.files), _KNOWN_FILES)
+    known = rows.groupBy(*_SIGNATURE).agg(F.min("hash").alias("hash"))
+    files = files.join(known, list(_SIGNATURE), "left")
+    return transform(files, partial(_hash_unknown, engine.cache), to_arrow_schema(files.schema))
+
+
+def _known_files(shard: str) -> Batches:
+    return read_shard(shard).to_batches()
+
+
+def _hash_unknown(cache: Cache, batches: Batches) -> Batches:
+    for batch in batches:
+        rows = batch.select(_KNOWN_FILES.names).to_pylist()
+        unknown = [row for row in rows if row["hash"] is None]
+        contents = fetch_all((row["uri"], row["size"]) for row in unknown)
+        for row, data in zip(unknown, contents, strict=True):
+            row["hash"] = None if isinstance(data, Failure) else content_hash(data)
+        remember_hashes(cache, [row for row in unknown if row["hash"]])
+        yield with_columns(batch, {"hash": pa.array([row["hash"] for row in rows], pa.string())})
+
+
+def _keys(column_and_shard: tuple[str, str]) -> Batches:
+    column, shard = column_and_shard
+    for batch in read_shard(shard, ["key"]).to_batches():
+        constants = [pa.repeat(text, len(batch)) for text in (column, shard)]
+        yield pa.record_batch([batch["key"], *constants], schema=_KEYS)

@@ -1,0 +1,50 @@
+"""Passing Python values between the driver and the executors, the large ones by path."""
+
+import pickle
+from dataclasses import dataclass
+from functools import lru_cache
+from hashlib import sha256
+from typing import Generic, TypeVar
+
+from pyspark import cloudpickle
+
+from conceptdet.errors import JobError
+from conceptdet.storage.location import Location
+
+Value = TypeVar("Value")
+
+INLINE_BYTES = 900_000
+"""Just under the size at which PySpark would broadcast a closure."""
+
+
+@dataclass(frozen=True)
+class Parcel(Generic[Value]):
+    """The digest travels through Spark itself, so nothing that someone else left in the scratch
+    folder is ever unpickled."""
+
+    content: bytes | Location
+    digest: bytes
+
+    @staticmethod
+    def of(value: Value, scratch: Location) -> "Parcel[Value]":
+        content = cloudpickle.dumps(value)
+        digest = sha256(content).digest()
+        if len(content) <= INLINE_BYTES:
+            return Parcel(content, digest)
+        file = scratch / "parcels" / digest.hex()
+        if not file.exists():
+            file.write_bytes(content)
+        return Parcel(file, digest)
+
+    def unpack(self) -> Value:
+        content = self.content if isinstance(self.content, bytes) else self.content.read_bytes()
+        if sha256(content).digest() != self.digest:
+            raise JobError(f"{self.content!s} was changed while the job ran")
+        return pickle.loads(content)
+
+    def shared(self) -> Value:
+        """The value, unpacked once a process: later tasks find it loaded and compiled."""
+        return _unpacked(self)
+
+
+_unpacked = lru_cache(maxsize=4)(Parcel.unpack)

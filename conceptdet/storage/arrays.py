@@ -1,0 +1,93 @@
+"""Files that are named with their checksum, so that a damaged one is never half used."""
+
+import io
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import safetensors.numpy
+import xxhash
+from pyarrow import fs
+
+from conceptdet.blocks import Arrays, Blocks
+from conceptdet.errors import InputError
+from conceptdet.storage.location import Location
+
+
+@dataclass(frozen=True)
+class CheckedFile:
+    location: Location
+    checksum: str
+
+    @classmethod
+    def write(cls, location: Location, data: bytes) -> Self:
+        location.write_bytes(data)
+        return cls(location, xxhash.xxh3_128_hexdigest(data))
+
+    def read(self) -> pa.Buffer:
+        """The content, memory-mapped: processes on one machine share a local file's pages."""
+        try:
+            content = _mapped(self.location)
+        except FileNotFoundError:
+            raise self._refusal("missing") from None
+        if xxhash.xxh3_128_hexdigest(content) != self.checksum:
+            raise self._refusal("damaged")
+        return content
+
+    def copy_to(self, location: Location) -> Self:
+        with location.create() as stream:
+            stream.write(self.read())
+        return type(self)(location, self.checksum)
+
+    def _refusal(self, state: str) -> InputError:
+        return InputError(f"{self.location} is {state}; restore it from a copy or make it again")
+
+
+@dataclass(frozen=True)
+class StoredBlock:
+    """One block of a `Blocks`, as an npy file. Calling it gives the read-only array."""
+
+    file: CheckedFile
+    rows: int
+
+    @classmethod
+    def write(cls, location: Location, array: np.ndarray) -> Self:
+        content = io.BytesIO()
+        np.save(content, np.ascontiguousarray(array), allow_pickle=False)
+        return cls(CheckedFile.write(location, content.getvalue()), len(array))
+
+    def __call__(self) -> np.ndarray:
+        return _array(self.file)
+
+
+def stack(blocks: Sequence[StoredBlock]) -> Blocks:
+    return Blocks(blocks, [block.rows for block in blocks])
+
+
+def pack_arrays(arrays: Arrays) -> bytes:
+    # safetensors writes an array's memory as it lies, whatever its strides.
+    return safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in arrays.items()})
+
+
+@lru_cache(maxsize=4096)
+def _array(file: CheckedFile) -> np.ndarray:
+    content = file.read()
+    header = pa.BufferReader(content)
+    np.lib.format.read_magic(header)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(header)
+    array = np.frombuffer(content, dtype, offset=header.tell()).reshape(shape)
+    array.flags.writeable = False
+    return array
+
+
+def _mapped(location: Location) -> pa.Buffer:
+    if location.is_local:
+        with pa.memory_map(location.path) as file:
+            return file.read_buffer()
+    with tempfile.NamedTemporaryFile() as copy:
+        fs.copy_files(location.path, copy.name, source_filesystem=location.filesystem)
+        return _mapped(Location(copy.name))

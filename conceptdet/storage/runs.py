@@ -1,0 +1,34 @@
+"""Writing a run file, or the zip that the task takes."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from conceptdet.errors import InputError
+from conceptdet.labels.runs import DEFAULT_FORM, run_lines, submission_zip
+from conceptdet.storage.location import Location
+
+_LINES_A_WRITE = 4096
+
+
+def is_submission(file: Location) -> bool:
+    return file.name.lower().endswith(".zip")
+
+
+def check_run_destination(file: Location, *inputs: str | None) -> None:
+    if file.is_folder():
+        raise InputError(f"{file} is a folder; give --out a file name, such as run.csv")
+    if file in [Location.of(given) for given in inputs if given]:
+        raise InputError(f"{file} is also an input; give --out another name")
+
+
+def write_run(
+    file: Location, rows: Iterable[tuple[str, Sequence[str]]], form: str = DEFAULT_FORM
+) -> None:
+    """Write (id, concepts) pairs as they come. The file appears only once they all have."""
+    with file.create() as stream:
+        if is_submission(file):
+            stream.write(submission_zip(rows))
+            return
+        lines = run_lines(rows, form)
+        while chunk := "".join(islice(lines, _LINES_A_WRITE)):
+            stream.write(chunk.encode())

@@ -1,0 +1,97 @@
+"""Finding the files that a label file or a list of ids names, in an archive of any size."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from conceptdet.errors import InputError
+from conceptdet.labels.groups import default_groups, groups_by_pattern, groups_from_table
+from conceptdet.labels.matching import match_key, match_labels
+from conceptdet.labels.reader import LabelTable, parse_labels
+from conceptdet.labels.wording import counted
+from conceptdet.spark.engine import Engine
+from conceptdet.spark.listing import FILES
+from conceptdet.storage.location import Location
+from conceptdet.storage.text import read_text
+from conceptdet.workflows.accounts import Accounts, Row, rows_of
+
+log = logging.getLogger(__name__)
+
+_EXAMPLES = 200
+"""Files that are kept though nothing names them, for a message to show what ids look like."""
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Files, the concepts of each one's id, and each id's group."""
+
+    files: list[Row]
+    labels: dict[str, tuple[str, ...]]
+    groups: dict[str, int]
+
+    def only(self, ids: Iterable[str]) -> Self:
+        labels = {id: self.labels[id] for id in ids}
+        return type(self)(
+            [file for file in self.files if file["id"] in labels], labels, self.groups
+        )
+
+
+def read_label_tables(files: Sequence[str]) -> list[LabelTable]:
+    return [parse_labels(read_text(file), file) for file in files]
+
+
+def candidates(
+    engine: Engine, roots: Sequence[Location], wanted: Iterable[str], accounts: Accounts
+) -> tuple[list[Row], int]:
+    """The files that the wanted ids might mean, by id, and the number of files in all."""
+    keys = set(map(match_key, wanted))
+    found: dict[str, Row] = {}
+    total = 0
+    for root in dict.fromkeys(roots):
+        listing = accounts.list_images(engine, root)
+        for row in rows_of(engine.stream(listing.files, "Listing")):
+            total += 1
+            if total <= _EXAMPLES or match_key(row["id"]) in keys:
+                found[row["uri"]] = row
+    return sorted(found.values(), key=lambda row: (row["id"], row["uri"])), total
+
+
+def ids_of(files: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(file["id"] for file in files))
+
+
+def table_of(files: Sequence[Row]) -> pa.Table:
+    return pa.Table.from_pylist(files, FILES)
+
+
+def find_labelled(
+    engine: Engine,
+    roots: Sequence[Location],
+    tables: Sequence[LabelTable],
+    groups: str | None,
+    accounts: Accounts,
+) -> Labelled:
+    files, total = candidates(engine, roots, (id for t in tables for id in t.concepts), accounts)
+    labels = match_labels(tables, ids_of(files), ", ".join(map(str, roots)))
+    if not any(labels.values()):
+        raise InputError(f"{tables[0].source} gives no image a concept; check its columns")
+    files = [file for file in files if file["id"] in labels]
+    if total > len(files):
+        log.info("Left out, having no label: %s.", counted(total - len(files), "file"))
+    numbers = _group_numbers(list(labels), groups)
+    return Labelled(files, labels, dict(zip(labels, numbers.tolist(), strict=True)))
+
+
+def _group_numbers(ids: list[str], groups: str | None) -> np.ndarray:
+    if groups is None:
+        grouping = default_groups(ids)
+    elif "://" in groups or Location.of(groups).exists():
+        grouping = groups_from_table(ids, read_text(groups), groups)
+    else:
+        grouping = groups_by_pattern(ids, groups)
+    log.info("Groups: %s.", grouping.rule)
+    return grouping.numbers
