@@ -1,0 +1,73 @@
+"""What makes a run invalid.
+
+A valid run names every image of the truth exactly once, repeats no concept within an image, and
+gives an image at most 100 concepts.
+"""
+
+from dataclasses import dataclass
+
+from conceptdet.evaluation.scores import MAX_CONCEPTS
+from conceptdet.labels.matching import Matcher
+from conceptdet.labels.reader import LabelTable
+from conceptdet.labels.wording import counted, listed, shown
+
+
+@dataclass(frozen=True)
+class CheckedRun:
+    concepts: dict[str, tuple[str, ...]]
+    """Under the truth's ids."""
+    faults: list[str]
+    """One sentence for each rule that the run breaks."""
+    extra_ids: list[str]
+    """Those that the truth does not have."""
+
+
+def check_run(truth: LabelTable, run: LabelTable) -> CheckedRun:
+    paired, extra, twice = _pair(truth, run)
+    faults = []
+    if missing := [image for image in truth.concepts if image not in paired]:
+        places = listed([f"{shown(image)} (line {truth.lines[image]})" for image in missing])
+        others = f", though it has ids like {shown(extra[0])}" if extra else ""
+        faults.append(
+            f"{counted(len(missing), 'image')} of {truth.source} missing: {places}{others}; "
+            "give each a line, even one without concepts"
+        )
+    if repeats := sorted(run.repeated_ids + [(run.lines[image], image) for image in twice]):
+        faults.append(f"an image named more than once: {_places(repeats)}; give each one line")
+    if run.repeated_concepts:
+        places = _places(run.repeated_concepts)
+        faults.append(f"a concept repeated within an image: {places}; give each once")
+    if crowded := [(run.lines[i], i) for i, c in run.concepts.items() if len(c) > MAX_CONCEPTS]:
+        faults.append(
+            f"more than {MAX_CONCEPTS} concepts for an image: {_places(crowded)}; "
+            f"keep the best {MAX_CONCEPTS}"
+        )
+    return CheckedRun({image: run.concepts[own] for image, own in paired.items()}, faults, extra)
+
+
+def _pair(truth: LabelTable, run: LabelTable) -> tuple[dict[str, str], list[str], list[str]]:
+    """The run's id for each of the truth's, its ids for no image, and its second ids for one.
+
+    Either file may be the one that carries extensions or leaves out folders.
+    """
+    paired = {image: image for image in truth.concepts if image in run.concepts}
+    spare = dict.fromkeys(own for own in run.concepts if own not in paired)
+    in_run, in_truth = Matcher(spare), Matcher(truth.concepts)
+    for image in truth.concepts:
+        if image not in paired:
+            own = in_run.find(image, truth.source, truth.lines[image])
+            if own is not None and own in spare:
+                paired[image] = own
+                del spare[own]
+    extra, twice = [], []
+    for own in spare:
+        meant = in_truth.find(own, run.source, run.lines[own])
+        if meant is None:
+            extra.append(own)
+        elif paired.setdefault(meant, own) != own:
+            twice.append(own)
+    return paired, extra, twice
+
+
+def _places(found: list[tuple[int, str]]) -> str:
+    return listed([f"{shown(text)} (line {line})" for line, text in found])

@@ -1,0 +1,127 @@
+"""Groups of images, such as an article's or a patient's, that no hold-out may split."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptdet.errors import InputError
+from conceptdet.labels.cells import line_fault
+from conceptdet.labels.concepts import concept_key
+from conceptdet.labels.header import GROUP, IMAGE
+from conceptdet.labels.matching import Matcher
+from conceptdet.labels.reader import row_id
+from conceptdet.labels.sheet import Sheet
+from conceptdet.labels.wording import counted, listed, shown
+
+log = logging.getLogger(__name__)
+
+MIN_GROUPS = 20
+MAX_GROUP_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Grouping:
+    numbers: np.ndarray
+    """int64 (images,): each image's group, from 0, whatever the order of the ids."""
+    rule: str
+    """Completes "Groups: ..."."""
+
+
+def default_groups(ids: Sequence[str]) -> Grouping:
+    prefixes = [image.partition("_")[0].partition("/")[0] for image in ids]
+    by_prefix = _grouping(ids, prefixes, "the id up to its first _ or /")
+    sizes = np.bincount(by_prefix.numbers)
+    if len(sizes) >= MIN_GROUPS and sizes.max() <= MAX_GROUP_SHARE * len(ids):
+        return by_prefix
+    return Grouping(_ranks(ids), "each image stands alone")
+
+
+def groups_by_pattern(ids: Sequence[str], regex: str) -> Grouping:
+    """The group is what the pattern's brackets capture, or else all that it matches."""
+    try:
+        pattern = re.compile(regex)
+    except re.error as error:
+        raise InputError(
+            f"--groups {shown(regex)} is neither a file nor a regular expression ({error})"
+        ) from None
+    names = [
+        "\0".join(found.groups("") or [found[0]]) or None if found else None
+        for found in map(pattern.search, ids)
+    ]
+    _account_for(ids, names, f"--groups {shown(regex)}, read as a regular expression,")
+    return _grouping(ids, names, f"the part of the id that {regex} matches")
+
+
+def groups_from_table(ids: Sequence[str], text: str, source: str) -> Grouping:
+    """From a file of two columns, an image and its group."""
+    sheet, matcher = Sheet(text, source, IMAGE, GROUP), Matcher(ids)
+    groups: dict[str, str] = {}
+    for row in sheet.rows():
+        if len(row.values) > 1:
+            raise sheet.error(
+                row.line, "it has more than two cells; keep two, or add the header ID and Group"
+            )
+        if row.values and (fault := line_fault(row.values[0])):
+            raise sheet.error(row.line, f"{shown(row.values[0])} {fault}")
+        image = matcher.find(row_id(sheet, row), source, row.line)
+        if image is not None and row.values:
+            group = concept_key(row.values[0])
+            if groups.setdefault(image, group) != group:
+                raise sheet.error(row.line, f"{shown(image)} is in a second group; keep one")
+    names = [groups.get(image) for image in ids]
+    _account_for(ids, names, source)
+    return _grouping(ids, names, f"as {source} gives them")
+
+
+def hold_out(numbers: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """bool (images,): whole groups, drawn at random, with about that share of the images.
+
+    Neither side is ever empty.
+    """
+    _, group_of, sizes = np.unique(numbers, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        raise InputError(
+            "no images can be held out, since they all form one group; "
+            "give more images, or finer groups with --groups"
+        )
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    held = np.zeros(len(sizes), bool)
+    lacking = share * len(numbers)
+    for group, size in zip(order.tolist(), sizes[order].tolist(), strict=True):
+        if size < 2 * lacking:  # It brings the share closer.
+            held[group] = True
+            lacking -= size
+    if not held.any():
+        held[order[sizes[order].argmin()]] = True
+    if held.all():
+        held[order[-1]] = False
+    return held[group_of]
+
+
+def _account_for(ids: Sequence[str], names: Sequence[str | None], rule: str) -> None:
+    alone = [image for image, name in zip(ids, names, strict=True) if name is None]
+    if 2 * len(alone) > len(ids):
+        raise InputError(
+            f"{rule} gives no group to {len(alone):,} of {counted(len(ids), 'image')}, "
+            f"such as {shown(alone[0])}; make it cover them"
+        )
+    if alone:
+        log.warning(
+            "%s gives no group to %s, each of which stands alone: %s",
+            rule,
+            counted(len(alone), "image"),
+            listed([shown(image) for image in alone]),
+        )
+
+
+def _grouping(ids: Sequence[str], names: Sequence[str | None], rule: str) -> Grouping:
+    keys = [f"-{i}" if name is None else f"+{name}" for i, name in zip(ids, names, strict=True)]
+    return Grouping(_ranks(keys), f"{rule} ({counted(len(set(keys)), 'group')})")
+
+
+def _ranks(keys: Sequence[str]) -> np.ndarray:
+    rank = {key: number for number, key in enumerate(sorted(set(keys)))}
+    return np.array([rank[key] for key in keys], np.int64)

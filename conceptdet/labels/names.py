@@ -1,0 +1,54 @@
+"""Names for concepts, from a file of two columns such as ROCOv2's `CUI,Canonical name`."""
+
+import logging
+from collections.abc import Iterable, Mapping
+
+from conceptdet.errors import InputError
+from conceptdet.labels.cells import line_fault, value_of
+from conceptdet.labels.concepts import UMLS_ID, Spellings, concept_key
+from conceptdet.labels.header import CONCEPT, NAME
+from conceptdet.labels.sheet import Row, Sheet
+from conceptdet.labels.wording import counted, listed, shown
+
+log = logging.getLogger(__name__)
+
+
+def parse_names(text: str, source: str) -> dict[str, str]:
+    sheet = Sheet(text, source, CONCEPT, NAME)
+    spellings = Spellings()
+    names: dict[str, str] = {}
+    renamed: dict[str, None] = {}
+    for row in sheet.rows():
+        for cell in [row.key, *row.values]:
+            if fault := line_fault(cell):
+                raise sheet.error(row.line, f"{shown(cell)} {fault}")
+        if row.values:
+            concept, name = spellings[value_of(row.key)], _name(sheet, row)
+            if names.setdefault(concept, name) != name:
+                renamed[shown(concept)] = None
+    if not names:
+        raise InputError(f"{source} names no concept; write one a line, as in C0040405,CT scan")
+    if renamed:
+        several = counted(len(renamed), "concept")
+        log.warning("%s: the first name is kept for %s: %s", source, several, listed([*renamed]))
+    return names
+
+
+def names_for(concepts: Iterable[str], names: Mapping[str, str]) -> dict[str, str]:
+    """The names of those concepts that have one, whatever their case in the names file."""
+    by_key = {concept_key(concept): name for concept, name in names.items()}
+    return {c: by_key[concept_key(c)] for c in concepts if concept_key(c) in by_key}
+
+
+def _name(sheet: Sheet, row: Row) -> str:
+    if UMLS_ID.fullmatch(row.values[0]) and not UMLS_ID.fullmatch(row.key):
+        raise sheet.error(
+            row.line, f"{shown(row.values[0])} stands where a name should; put the concept first"
+        )
+    if len(sheet.layout.values) > 1 or len(row.values) == 1:
+        return row.values[0]
+    if sheet.layout.separator == ",":  # `Effusion, pleural` typed without quotes
+        return ", ".join(row.values)
+    raise sheet.error(
+        row.line, "it has more than two cells; keep two, or add the header CUI and Name"
+    )

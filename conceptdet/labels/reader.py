@@ -1,0 +1,98 @@
+"""The one reader of label and run files, in every form."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass, field
+
+from conceptdet.errors import InputError
+from conceptdet.labels import cells
+from conceptdet.labels.concepts import UMLS_ID, Spellings
+from conceptdet.labels.header import CONCEPTS, IMAGE
+from conceptdet.labels.sheet import Row, Sheet
+from conceptdet.labels.wording import counted, listed, shown
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LabelTable:
+    source: str
+    concepts: dict[str, tuple[str, ...]]
+    """By id, in the file's order."""
+    lines: dict[str, int]
+    """Where each id first stands."""
+    repeated_ids: list[tuple[int, str]] = field(default_factory=list)
+    """(line, id). Repeats are merged, which is right for labels but makes a run invalid."""
+    repeated_concepts: list[tuple[int, str]] = field(default_factory=list)
+    """(line, concept), for a concept that stands more than once on that line."""
+
+
+def parse_labels(text: str, source: str) -> LabelTable:
+    sheet = Sheet(text, source, IMAGE, CONCEPTS)
+    rows = list(sheet.rows())
+    if not rows:
+        raise InputError(f"{source} names no image; write one a line, as in img_1,C0040405")
+    mark = cells.list_mark(cell for row in rows for cell in row.values)
+    table = LabelTable(source, {}, {})
+    spellings = Spellings()
+    known: dict[str, str] = {}  # as written -> concept, so that each is looked at once
+    further: dict[str, list[str]] = {}
+    for row in rows:
+        if len(row.values) > 1 and (sheet.layout.separator, mark) == (",", ";"):
+            _check_commas(sheet, row)
+        pieces = [piece for cell in row.values for piece in cells.split(cell, mark)]
+        for piece in pieces:
+            if piece not in known:
+                if fault := cells.concept_fault(piece):
+                    raise sheet.error(row.line, f"{shown(piece)} {fault}")
+                known[piece] = spellings[cells.value_of(piece)]
+        written = [*filter(None, map(known.get, pieces))]
+        concepts = tuple(dict.fromkeys(written))
+        if len(concepts) < len(written):
+            table.repeated_concepts.extend(
+                (row.line, concept) for concept, count in Counter(written).items() if count > 1
+            )
+        image = row_id(sheet, row)
+        if image in table.concepts:
+            table.repeated_ids.append((row.line, image))
+            further.setdefault(image, []).extend(concepts)
+        else:
+            table.concepts[image], table.lines[image] = concepts, row.line
+    for image, more in further.items():
+        table.concepts[image] = tuple(dict.fromkeys([*table.concepts[image], *more]))
+    _warn_of_strays(source, list(dict.fromkeys(known.values())))
+    return table
+
+
+def row_id(sheet: Sheet, row: Row) -> str:
+    if fault := cells.id_fault(row.key, is_alone=not row.values):
+        raise sheet.error(row.line, f"{shown(row.key)} {fault}")
+    return cells.value_of(row.key)
+
+
+def _check_commas(sheet: Sheet, row: Row) -> None:
+    """In `a,b,C1;C2` the b may end the id, begin a concept or be one."""
+    if len(sheet.layout.values) <= 1:
+        raise sheet.error(
+            row.line,
+            "it has a second comma, though semicolons separate the concepts; "
+            "put quotes around a cell that holds a comma, or name every column in a header",
+        )
+
+
+def _warn_of_strays(source: str, concepts: list[str]) -> None:
+    """Any text can be a concept, but these are more often a total, a NULL or an unsplit list."""
+    others = [concept for concept in concepts if not UMLS_ID.fullmatch(concept)]
+    if others and 2 * len(others) <= len(concepts):
+        log.warning(
+            "%s: among its UMLS ids, %s kept as written: %s",
+            source,
+            counted(len(others), "other concept"),
+            listed([shown(concept) for concept in others]),
+        )
+    elif barred := [concept for concept in others if "|" in concept]:
+        log.warning(
+            "%s: %s is read as one concept; if it is several, put semicolons between them",
+            source,
+            shown(barred[0]),
+        )

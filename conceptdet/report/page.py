@@ -1,0 +1,39 @@
+"""Filling in a template. A page is one file: it runs no script and fetches nothing."""
+
+import base64
+import io
+from functools import cache
+
+import jinja2
+import numpy as np
+
+THUMBNAIL_SIDE = 320
+
+
+def render(template_name: str, **values: object) -> str:
+    """The page, with every value escaped but for what `plots.svg` made."""
+    page = _templates().get_template(template_name).render(values)
+    # A file name that is not UTF-8 comes with lone surrogates, which could not be saved.
+    return page.encode(errors="backslashreplace").decode()
+
+
+def thumbnail(pixels: np.ndarray, side: int = THUMBNAIL_SIDE) -> str:
+    """A data URI for uint8 (height, width) or (height, width, 3) RGB, at most `side` long."""
+    from PIL import Image
+
+    image = Image.fromarray(pixels)
+    image.thumbnail((side, side))
+    jpeg = io.BytesIO()
+    image.save(jpeg, "JPEG", quality=82)
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("conceptdet.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
