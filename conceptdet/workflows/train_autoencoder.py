@@ -1,0 +1,198 @@
+"""Training the autoencoder on one machine, without Spark: decode, train, checkpoint, report."""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tqdm import tqdm
+
+from conceptdet.autoencoder.images import Strip, TrainingImages, strip_of
+from conceptdet.autoencoder.settings import AutoencoderSettings
+from conceptdet.autoencoder.weights import Snapshot
+from conceptdet.config.presets import parse_assignment, read_table
+from conceptdet.config.settings import parse_settings
+from conceptdet.errors import InputError, JobError
+from conceptdet.images.failures import Unreadable
+from conceptdet.labels.wording import counted, printable
+from conceptdet.storage.autoencoder_folder import AutoencoderFolder
+from conceptdet.storage.decoding_pool import map_pictures
+from conceptdet.storage.listing import walk_images
+from conceptdet.storage.location import Location
+from conceptdet.storage.text import read_text
+
+if TYPE_CHECKING:
+    from conceptdet.autoencoder.training import Training
+
+log = logging.getLogger(__name__)
+
+PAPER = "autoencoder"
+_MOST_DECODERS = 16
+_EXAMPLES = 8
+
+
+def load_settings(config: str, assignments: Sequence[str] = ()) -> AutoencoderSettings:
+    table = read_table(config, "autoencoder", read_text) | dict(map(parse_assignment, assignments))
+    where = f"{config} with --set" if assignments else config
+    return parse_settings(AutoencoderSettings, table, where)
+
+
+def train_on_folder(images: str, out: str, config: str, assignments: Sequence[str]) -> Snapshot:
+    settings, root = load_settings(config, assignments), Location.of(images)
+    files = [root / file.path for file in walk_images(root)]
+    if not files:
+        raise InputError(f"there are no images under {root}; check the folder")
+    return train_autoencoder(files, Location.of(out), settings)
+
+
+def train_autoencoder(
+    files: Sequence[Location], out: Location, settings: AutoencoderSettings
+) -> Snapshot:
+    """Train into `out`, or carry on the run that is there. Gives the finished run."""
+    folder = AutoencoderFolder(out)
+    earlier = folder.latest()
+    if earlier and (changed := earlier.settings.differences(settings)):
+        was = ", ".join(f"{key} = {json.dumps(getattr(earlier.settings, key))}" for key in changed)
+        raise InputError(f"{out} holds a run with {was}; use its settings, or another --out")
+    if not folder.is_finished:
+        _announce(settings, len(earlier.history) if earlier else 0)
+    with tempfile.TemporaryFile() as spool:
+        images = TrainingImages.spool(_strips(files, settings), spool)
+        if earlier and earlier.images != images.fingerprint:
+            raise InputError(f"{out} holds a run on other images; give those, or another --out")
+        if earlier and folder.is_finished:
+            log.info("%s already holds this run, finished", out)
+            folder.tidy()
+            return earlier
+        return _train(settings, images, earlier, folder)
+
+
+def _announce(settings: AutoencoderSettings, steps_done: int) -> None:
+    from conceptdet.autoencoder.forecast import seconds_per_step
+    from conceptdet.autoencoder.training import devices_in_words, has_gpu
+
+    if steps_done:
+        log.info("Resuming after step %s of %s", f"{steps_done:,}", f"{settings.steps:,}")
+    steps = settings.steps - steps_done
+    plan = f"Training for {counted(steps, 'step')} on {devices_in_words()}"
+    if has_gpu():
+        log.info("%s", plan)
+        return
+    seconds = steps * seconds_per_step(settings)
+    log.info("%s will take about %s", plan, _duration(seconds))
+    if seconds > 3600:
+        log.info(
+            "JAX found no GPU, which needs the extra conceptdet[cuda]. "
+            "--config autoencoder-small takes minutes on a CPU"
+        )
+
+
+def _duration(seconds: float) -> str:
+    units = [("day", 86_400), ("hour", 3_600), ("minute", 60)]
+    name, length = next((unit for unit in units if seconds >= 2 * unit[1]), ("second", 1))
+    return counted(max(1, round(seconds / length)), name)
+
+
+def _strips(files: Sequence[Location], settings: AutoencoderSettings) -> Iterator[Strip]:
+    workers = min(os.cpu_count() or 1, _MOST_DECODERS)
+    outcomes = map_pictures(partial(strip_of, settings=settings), files, workers)
+    read = failed = 0
+    with tqdm(outcomes, "Decoding", len(files), unit="image", leave=False, disable=None) as bar:
+        for file, outcome in zip(files, bar, strict=True):
+            if isinstance(outcome, Strip):
+                read += 1
+                yield outcome
+            elif isinstance(outcome, Unreadable):
+                failed += 1
+                log.warning("Failed: %s: %s", printable(file.uri), outcome)
+    if not read:
+        raise InputError(f"no image could be read in {files[0].parent}; check the folder")
+    skipped = len(files) - read - failed
+    others = f", {counted(skipped, 'other file')} skipped" if skipped else ""
+    log.info("%s read, %s failed%s", counted(read, "image"), f"{failed:,}", others)
+
+
+def _train(
+    settings: AutoencoderSettings,
+    images: TrainingImages,
+    earlier: Snapshot | None,
+    folder: AutoencoderFolder,
+) -> Snapshot:
+    from conceptdet.autoencoder.training import Training, devices_in_words
+    from conceptdet.report.autoencoder import autoencoder_page
+
+    training = Training(settings, images, earlier)
+    if not earlier:
+        # This claims the folder, and finds out now if it cannot be written.
+        folder.save_checkpoint(training.snapshot())
+    _run_to_the_end(training, folder)
+    snapshot = training.snapshot()
+    page = autoencoder_page(snapshot, training.examples(_EXAMPLES), len(images), devices_in_words())
+    folder.finish(snapshot, page)
+    return snapshot
+
+
+def _run_to_the_end(training: "Training", folder: AutoencoderFolder) -> None:
+    steps, between_saves = training.settings.steps, training.settings.checkpoint_seconds
+    saved = time.monotonic()
+    with tqdm(None, "Training", steps, initial=training.steps_done, disable=None) as bar:
+        while training.steps_done < steps:
+            training.advance(seconds=min(1, between_saves))
+            loss, _, zeros = training.history[-1]
+            state = f"loss {loss:.4g}, {zeros:.0%} zeros"
+            bar.set_postfix_str(state, refresh=False)
+            bar.update(training.steps_done - bar.n)
+            if time.monotonic() - saved >= between_saves or training.steps_done == steps:
+                folder.save_checkpoint(training.snapshot())
+                saved = time.monotonic()
+                if bar.disable:
+                    log.info("Step %s of %s: %s", f"{training.steps_done:,}", f"{steps:,}", state)
+
+
+def train_for_preset(files: Sequence[Location], out: Location) -> None:
+    """Have the paper's network, trained on `files`, in `out`; without a GPU, refuse.
+
+    JAX holds a GPU's memory until its process ends, and executors need it next: hence a child.
+    """
+    if AutoencoderFolder(out).is_finished:
+        return
+    child = subprocess.run(
+        [sys.executable, "-P", "-m", __name__, out.uri],
+        input=json.dumps([file.uri for file in files]),
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+    )
+    if child.returncode:
+        reason = child.stdout.strip() or f"training the autoencoder ended with {child.returncode}"
+        raise (InputError if child.returncode == 2 else JobError)(reason)
+
+
+def _as_child() -> None:
+    from conceptdet.autoencoder.training import has_gpu
+
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    files = [Location(uri) for uri in json.load(sys.stdin)]
+    try:
+        if not has_gpu():
+            raise InputError(
+                "there is no GPU here, and a CPU takes days to train the paper's autoencoder. "
+                "Give trained weights with --set autoencoder.weights=DIR; `conceptdet "
+                "train-autoencoder --config autoencoder-small --images IMAGES --out DIR` makes "
+                "those of a small network in minutes. A GPU needs the extra conceptdet[cuda]"
+            )
+        train_autoencoder(files, Location(sys.argv[1]), load_settings(PAPER))
+    except (InputError, JobError, OSError) as error:
+        print(error)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+if __name__ == "__main__":
+    _as_child()

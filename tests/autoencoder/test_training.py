@@ -1,0 +1,104 @@
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from conceptdet.autoencoder import training
+from conceptdet.autoencoder.training import Training
+from conceptdet.autoencoder.weights import Snapshot
+from conceptdet.errors import InputError, JobError
+from tests.autoencoder.tiny import TINY, assert_same_run, pictures, run_until, spooled
+
+ON_SEVERAL_DEVICES = """
+import sys, jax
+from pathlib import Path
+from conceptdet.autoencoder import training
+from tests.autoencoder.tiny import *
+
+def spying_descend(network, settings, state, clean, noisy, descend=training.descend):
+    jax.debug.inspect_array_sharding(clean, callback=lambda s: print(s.is_fully_replicated))
+    return descend(network, settings, state, clean, noisy)
+
+training.descend = spying_descend
+run = training.Training(TINY, spooled(pictures()))
+Path(sys.argv[1]).write_bytes(run_until(run, 3).to_bytes())
+"""
+
+
+@pytest.fixture(scope="module")
+def images():
+    return spooled(pictures())
+
+
+@pytest.fixture(scope="module")
+def unbroken(images):
+    run = Training(TINY, images)
+    run.advance(seconds=600)
+    return run.snapshot()
+
+
+def test_the_reconstruction_error_falls(unbroken):
+    error = unbroken.history[:, 1]
+    assert len(error) == TINY.steps
+    assert error[-10:].mean() < error[0] / 3
+
+
+def test_a_resumed_run_is_the_unbroken_one(images, unbroken):
+    checkpoint = run_until(Training(TINY, images), 23).to_bytes()
+    resumed = Training(TINY, images, Snapshot.from_bytes(checkpoint, "checkpoint"))
+    assert resumed.steps_done == 23
+    assert_same_run(run_until(resumed, TINY.steps), unbroken)
+
+
+def test_images_kept_on_the_device_give_the_run_of_streamed_ones(images, unbroken, monkeypatch):
+    assert Training(TINY, images).streams
+    monkeypatch.setattr(training, "room_for_images", lambda: images.lines.nbytes)
+    resident = Training(TINY, images)
+    assert not resident.streams
+    assert_same_run(run_until(resident, TINY.steps), unbroken)
+
+
+@pytest.mark.parametrize("devices", [2, pytest.param(3, marks=pytest.mark.slow)])
+def test_several_devices_share_the_batch_and_give_the_result_of_one(images, tmp_path, devices):
+    child = subprocess.run(
+        [sys.executable, "-c", ON_SEVERAL_DEVICES, tmp_path / "run"],
+        env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)},
+        cwd=Path(__file__).parents[2],
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    assert set(child.stdout.split()) == {b"False"}
+    several = Snapshot.from_bytes((tmp_path / "run").read_bytes(), "run")
+    one = run_until(Training(TINY, images), 3)
+    np.testing.assert_allclose(several.history, one.history, rtol=1e-4)
+    for name, array in one.arrays.items():
+        assert np.linalg.norm(several.arrays[name] - array) <= 1e-3 * np.linalg.norm(array), name
+
+
+def test_a_nan_loss_stops_the_run_at_its_step(images):
+    early = run_until(Training(TINY, images), 3)
+    poisoned = early.arrays | {"params/decoder_bias": np.float32([0, np.nan, 0])}
+    run = Training(TINY, images, replace(early, arrays=poisoned))
+    with pytest.raises(JobError, match=r"the loss is NaN or infinite after 3 steps; lower rate"):
+        run.advance(seconds=600)
+    with pytest.raises(JobError, match="a weight is NaN"):
+        run.snapshot()
+
+
+@pytest.mark.parametrize("harm", ["cut", "flipped"])
+def test_damaged_weights_are_refused(unbroken, harm):
+    data = bytearray(unbroken.to_bytes())
+    data[len(data) * 3 // 4] ^= 1
+    with pytest.raises(InputError, match="there is damaged"):
+        Snapshot.from_bytes(bytes(data if harm == "flipped" else data[:-9]), "there")
+
+
+def test_weights_of_another_format_are_refused(unbroken, monkeypatch):
+    data = unbroken.to_bytes()
+    monkeypatch.setattr("conceptdet.autoencoder.weights.FORMAT", 2)
+    with pytest.raises(InputError, match="has format 1, and this conceptdet reads format 2"):
+        Snapshot.from_bytes(data, "there")
