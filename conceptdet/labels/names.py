@@ -34,6 +34,15 @@ def parse_names(text: str, source: str) -> dict[str, str]:
     return names
 
 
+def parse_concepts(text: str, source: str) -> list[str]:
+    """A list of concepts: one a line, or the first column of a names file."""
+    sheet = Sheet(text, source, CONCEPT, None)
+    concepts = [value_of(row.key) for row in sheet.rows() if not CONCEPT.places([row.key])]
+    if len(concepts) == 1 and len(UMLS_ID.findall(text)) > 1:  # all on one line
+        return UMLS_ID.findall(text)
+    return concepts
+
+
 def names_for(concepts: Iterable[str], names: Mapping[str, str]) -> dict[str, str]:
     """The names of those concepts that have one, whatever their case in the names file."""
     by_key = {concept_key(concept): name for concept, name in names.items()}

@@ -11,6 +11,7 @@ from matplotlib.text import Text
 
 INK, MUTED, RULE, ACCENT, WARM = "#1c2430", "#5d6877", "#dfe3e8", "#1f6f8b", "#b4532a"
 """The colours of base.html."""
+PALE = "#a3adba"
 
 
 def figure(width: float = 9.6, height: float = 3.6) -> Figure:

@@ -1,0 +1,59 @@
+"""`conceptdet evaluate`."""
+
+import json
+
+import click
+
+from conceptdet.cli import options
+
+
+@click.command()
+@click.option("--truth", required=True, metavar="FILE", help="The true concepts.")
+@click.option(
+    "--run",
+    "runs",
+    required=True,
+    multiple=True,
+    metavar="FILE...",
+    help="One or more run files or submission zips.",
+)
+@click.argument("further_runs", nargs=-1, metavar="")
+@click.option("--secondary-truth", metavar="FILE", help="Also give the secondary F1 against this.")
+@click.option(
+    "--secondary-concepts",
+    metavar="FILE",
+    help="The concepts of the secondary F1, one a line. [default: ImageCLEF 2026's]",
+)
+@options.as_json
+@options.report
+@click.option("--images", metavar="DIR", help="Folder of images, for the report's thumbnails.")
+@options.names
+def evaluate(
+    truth: str,
+    runs: tuple[str, ...],
+    further_runs: tuple[str, ...],
+    secondary_truth: str | None,
+    secondary_concepts: str | None,
+    as_json: bool,
+    report: str | None,
+    images: str | None,
+    names: str | None,
+) -> None:
+    """Score runs by the official F1, and tell whether they differ.
+
+    With --json, one run gives one object and several give a list of them, the best first. An
+    invalid run exits 2, with all that is wrong with it.
+    """
+    if secondary_concepts and not secondary_truth:
+        raise click.UsageError("--secondary-concepts needs --secondary-truth.")
+    from conceptdet.workflows import evaluate as workflow
+
+    files = runs + further_runs
+    comparison = workflow.evaluate(truth, files, secondary_truth, secondary_concepts)
+    if report:
+        workflow.report_on(comparison, report, images, names)
+    if as_json:
+        records = [row.record() for row in comparison.rows]
+        click.echo(json.dumps(records if len(files) > 1 else records[0]))
+    else:
+        click.echo(comparison.table())
