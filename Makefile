@@ -1,0 +1,58 @@
+# Everything is installed inside the checkout: Python packages in .venv, programs in .tools.
+
+PYTHON ?= python3
+UV := .tools/uv/bin/uv
+BIN := .venv/bin
+SYNC := $(UV) sync --quiet --locked --inexact --extra connect
+CONDA_FORGE := .tools/uv/bin/python deploy/conda_forge.py
+
+.PHONY: setup demo lint test test-slow test-cluster bench
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+
+setup: .tools/uv/done
+	$(SYNC)
+	@test -x .venv/lib/jvm/bin/java \
+	  || "$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])' \
+	  || { $(MAKE) --no-print-directory .tools/java/done && ln -sfn ../../.tools/java/lib/jvm .venv/lib/jvm; }
+
+.tools/uv/done:
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/python -m pip install --quiet uv py-rattler
+	@touch $@
+
+.tools/java/done: | .tools/uv/done
+	$(CONDA_FORGE) .tools/java openjdk=21
+	@touch $@
+
+# DATA holds train/, test/, train_concepts.csv and test_concepts.csv.
+CONFIG ?= $(if $(DATA),default,pknn-dsift)
+DEMO_DATA := $(or $(DATA),build/sample)
+
+demo: setup
+	$(if $(DATA),,$(BIN)/python examples/sample.py $(DEMO_DATA))
+	$(BIN)/conceptdet train --images "$(DEMO_DATA)/train" --labels "$(DEMO_DATA)/train_concepts.csv" \
+	  --config "$(CONFIG)" --model build/demo/model --overwrite --cache build/demo/cache
+	$(BIN)/conceptdet predict --images "$(DEMO_DATA)/test" \
+	  --model build/demo/model --out build/demo/run.csv --cache build/demo/cache
+	$(BIN)/conceptdet evaluate --truth "$(DEMO_DATA)/test_concepts.csv" --run build/demo/run.csv
+	@$(if $(DATA),,echo "That score is on a generated sample. For real images: make demo DATA=folder")
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest
+
+test-slow: setup
+	$(BIN)/pytest -m slow
+
+test-cluster: setup
+	$(BIN)/pytest -m cluster
+
+bench: setup
+	$(SYNC) --group peers
+	$(BIN)/python -m benchmarks

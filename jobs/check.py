@@ -1,0 +1,8 @@
+"""`conceptdet check` for spark-submit. It takes the same arguments."""
+
+import sys
+
+from conceptdet.cli.main import main
+
+if __name__ == "__main__":
+    main(["check", *sys.argv[1:]])

@@ -1,0 +1,8 @@
+"""`conceptdet index` for spark-submit. It takes the same arguments."""
+
+import sys
+
+from conceptdet.cli.main import main
+
+if __name__ == "__main__":
+    main(["index", *sys.argv[1:]])
