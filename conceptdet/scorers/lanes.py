@@ -7,11 +7,14 @@ These operations round as the scalar ones do (a product, then a sum), on any pro
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 LANES = 64
+
+# Callers leave out an intrinsic's first parameter, which numba's own annotation does not know.
+intrinsic: Any = extending.intrinsic
 
 
 class Lanes(types.Type):

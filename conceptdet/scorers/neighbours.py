@@ -16,7 +16,7 @@ import numpy as np
 from conceptdet.blocks import Blocks
 from conceptdet.scorers.screening import Leaders, Screen, key_error, to_unit
 from conceptdet.scorers.similarity import Sizes, dots, similarities
-from conceptdet.scorers.training_set import Space
+from conceptdet.scorers.training_set import Space, check_queries
 
 CACHE_BYTES = 512 * 2**20
 _KEYS_AT_ONCE = 2**22
@@ -84,6 +84,7 @@ class Reference:
         """Fill in `found` for the queries in `part`, and return those that need more depth."""
         k = found.rows.shape[1]
         queries = queries[part]
+        check_queries(queries, self._dimension)
         sizes = Sizes.of(queries, self.space)
         points = to_unit(queries, sizes.divisors[:, None], self.space)
         rows, close, sure = self._candidates(points, k, depth)
@@ -110,10 +111,9 @@ class Reference:
         return rows, close, sure
 
     def _leaders(self, points: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
-        leaders = Leaders(len(points), depth, self._widest)
-        room = np.empty(len(points) * self._widest, np.float32)
+        leaders = Leaders(points, depth, self._widest)
         for screen in self._screens():
-            leaders.admit(screen.keys(points, room), screen.rows)
+            leaders.meet(screen)
         return leaders.best()
 
     def _dots(self, queries: np.ndarray, query: np.ndarray, row: np.ndarray) -> np.ndarray:
@@ -121,7 +121,7 @@ class Reference:
         found = np.empty(len(row))
         order = np.argsort(row)
         borders = np.searchsorted(row[order], self.blocks.starts)
-        for block in np.flatnonzero(np.diff(borders)):
+        for block in np.flatnonzero(np.diff(borders)).tolist():
             here = order[borders[block] : borders[block + 1]]
             inside = row[here] - self.blocks.starts[block]
             found[here] = dots(queries, query[here], self.blocks[block], inside, self.space)
@@ -155,3 +155,7 @@ class Reference:
     @cached_property
     def _widest(self) -> int:
         return max(self.blocks.sizes)
+
+    @cached_property
+    def _dimension(self) -> int:
+        return self.blocks[0].shape[1]

@@ -26,11 +26,10 @@ from scipy.sparse import csr_array
 
 from conceptdet.blocks import BLOCK_ROWS, Arrays, Blocks, Runner
 from conceptdet.config.settings import Count, Natural, Settings
-from conceptdet.errors import InputError
 from conceptdet.scorers.contract import NO_SCORE, Queries, Scorer
 from conceptdet.scorers.lanes import LANES
 from conceptdet.scorers.perceptron_loops import compress, learn, products
-from conceptdet.scorers.training_set import TrainingSet
+from conceptdet.scorers.training_set import TrainingSet, check_queries
 
 _VALUES_AT_ONCE = 2**19
 _TASK_BYTES = 64 * 2**20
@@ -72,11 +71,7 @@ class Perceptrons(Scorer[PerceptronSettings]):
         concepts, intercepts = self.state["concepts"], self.state["intercepts"]
         tiles = np.ascontiguousarray(self.state["tiles"])
         vectors = np.ascontiguousarray(queries.vectors, tiles.dtype)
-        if vectors.shape[1] != tiles.shape[1]:
-            raise InputError(
-                f"these vectors have {vectors.shape[1]} values, but the model was trained on "
-                f"vectors of {tiles.shape[1]}; give vectors of the same feature"
-            )
+        check_queries(vectors, tiles.shape[1])
         scores = np.full((len(vectors), self.training.labels.shape[1]), NO_SCORE, np.float32)
         for rows in _runs(len(vectors), _rows_at_once(tiles)):
             samples = compress(vectors[rows])

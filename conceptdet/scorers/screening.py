@@ -10,8 +10,8 @@ inverted index. In a grey image's CEDD that is seven columns of eight.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csc_array
@@ -22,7 +22,7 @@ from conceptdet.scorers.training_set import Space
 
 # A column filled to this share costs as much in the index (share^2 scattered additions for each
 # pair) as in the matrix product.
-_COMMON_SHARE = 0.1
+_COMMON_SHARE = 0.2
 _KEY_STEPS = 2.0**30
 
 
@@ -39,6 +39,15 @@ def key_error(points: np.ndarray) -> np.ndarray:
     return (np.count_nonzero(points, axis=1) + 16) * 2.0**-23
 
 
+class _Index(NamedTuple):
+    """For each rare column that is not empty, the vectors that have it and their values."""
+
+    columns: np.ndarray = np.zeros(0, np.uint32)
+    starts: np.ndarray = np.zeros(1, np.uint32)
+    owners: np.ndarray = np.zeros(0, np.uint32)
+    values: np.ndarray = np.zeros(0, np.float32)
+
+
 @dataclass(frozen=True)
 class Screen:
     """A block of reference vectors, laid out for meeting queries."""
@@ -49,41 +58,37 @@ class Screen:
     """(vectors, common columns) float32."""
     common: np.ndarray | None = None
     """The columns in `dense`, unless those are all."""
-    rare: csc_array | None = None
-    """(vectors, dimension) float32: the other columns."""
-    squares: np.ndarray | None = None
-    """b.b, for Tanimoto."""
+    rare: _Index = field(default_factory=_Index)
+    squares: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    """b.b for Tanimoto; empty for cosine."""
 
     @classmethod
     def of(cls, rows: np.ndarray, vectors: np.ndarray, sizes: Sizes, space: Space) -> Self:
-        squares = None
-        if space.metric == "tanimoto":
-            squares = (sizes.squares / sizes.divisors**2).astype(np.float32)
+        squares = sizes.squares / sizes.divisors**2 if space.metric == "tanimoto" else []
+        squares = np.array(squares, np.float32)
         filled = vectors != 0
-        common = np.flatnonzero(filled.sum(axis=0, dtype=np.int32) >= _COMMON_SHARE * len(rows))
+        counts = filled.sum(axis=0, dtype=np.int32)
+        common = np.flatnonzero(counts >= _COMMON_SHARE * len(rows))
         if len(common) == vectors.shape[1]:
             return cls(rows, to_unit(vectors, sizes.divisors[:, None], space), squares=squares)
         dense = to_unit(vectors.take(common, axis=1), sizes.divisors[:, None], space)
-        filled[:, common] = False
+        counts[common] = 0
+        filled &= counts > 0
         i, j = np.divmod(np.flatnonzero(filled), vectors.shape[1])
-        values = to_unit(vectors[i, j], sizes.divisors[i], space)
-        rare = csc_array((values, (i.astype(np.int32), j.astype(np.int32))), shape=vectors.shape)
-        return cls(rows, dense, common, rare, squares)
+        table = csc_array((to_unit(vectors[i, j], sizes.divisors[i], space), (i, j)), vectors.shape)
+        positions = np.flatnonzero(counts), np.unique(table.indptr), table.indices
+        columns, starts, owners = (part.astype(np.uint32) for part in positions)
+        return cls(rows, dense, common, _Index(columns, starts, owners, table.data), squares)
 
     @property
     def nbytes(self) -> int:
-        return self.dense.nbytes + (0 if self.rare is None else 8 * self.rare.nnz)
+        return self.dense.nbytes + sum(part.nbytes for part in self.rare)
 
-    def keys(self, points: np.ndarray, room: np.ndarray) -> np.ndarray:
-        """(points, vectors) float32, written over the start of the flat array `room`."""
-        keys = room[: len(points) * len(self.rows)].reshape(len(points), len(self.rows))
+    def products(self, points: np.ndarray, room: np.ndarray) -> np.ndarray:
+        """a.b over the common columns: (points, vectors), at the start of the flat array `room`."""
+        out = room[: len(points) * len(self.rows)].reshape(len(points), len(self.rows))
         shared = points if self.common is None else points.take(self.common, axis=1)
-        np.matmul(shared, self.dense.T, out=keys)
-        if self.rare is not None:
-            _add_rare(keys, points, self.rare.indptr, self.rare.indices, self.rare.data)
-        if self.squares is not None:
-            _to_dice(keys, np.einsum("ij,ij->i", points, points), self.squares)
-        return keys
+        return np.matmul(shared, self.dense.T, out=out)
 
 
 class Leaders:
@@ -93,16 +98,23 @@ class Leaders:
     best. Entries that beat a query's bar pile up, and now and then a partition raises the bars.
     """
 
-    def __init__(self, queries: int, depth: int, most_at_once: int) -> None:
-        self._depth = depth
+    def __init__(self, points: np.ndarray, depth: int, most_at_once: int) -> None:
+        queries = len(points)
+        self._points, self._depth = points, depth
+        self._squares = np.einsum("ij,ij->i", points, points)
+        self._room = np.empty(queries * most_at_once, np.float32)
         self._entries = np.empty((queries, 2 * depth + most_at_once), np.int64)
         self._counts = np.zeros(queries, np.int64)
         self._bars = np.full(queries, -np.inf, np.float32)
 
-    def admit(self, keys: np.ndarray, rows: np.ndarray) -> None:
-        """`keys` is (queries, rows), about -1 to 1, and rows must come in ascending order."""
-        passed = np.flatnonzero(keys > self._bars[:, None])
-        _admit(keys, passed, rows, self._entries, self._counts)
+    def meet(self, screen: Screen) -> None:
+        """Screens must come in the order of their rows, and keys lie within about -1 to 1."""
+        _sift(
+            screen.products(self._points, self._room),
+            (self._points, self._squares),
+            (screen.rows, screen.rare, screen.squares),
+            (self._bars, self._entries, self._counts),
+        )
         if self._counts.max() > 2 * self._depth:
             self._cut()
 
@@ -125,34 +137,27 @@ def _unpack(entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @compiled
-def _add_rare(
-    keys: np.ndarray, points: np.ndarray, starts: np.ndarray, owners: np.ndarray, values: np.ndarray
-) -> None:
-    for query in range(len(points)):
-        for column in range(points.shape[1]):
-            value = points[query, column]
+def _sift(products: np.ndarray, queries: tuple, screen: tuple, piles: tuple) -> None:
+    """Finish each query's keys and pile up the best, while its products are in the cache."""
+    (points, aa), (rows, rare, bb), (bars, entries, counts) = queries, screen, piles
+    passed = np.zeros(len(rows) + -len(rows) % 8, np.uint8)
+    eights = passed.view(np.uint64)
+    for query in range(len(products)):
+        keys, own, bar, count = products[query], aa[query], bars[query], counts[query]
+        for place in range(len(rare.columns)):
+            value = points[query, rare.columns[place]]
             if value != 0:
-                for at in range(np.uint32(starts[column]), np.uint32(starts[column + 1])):
-                    keys[query, np.uint32(owners[at])] += value * values[at]
-
-
-@compiled
-def _to_dice(keys: np.ndarray, aa: np.ndarray, bb: np.ndarray) -> None:
-    for i in range(len(aa)):
-        for j in range(len(bb)):
-            both = aa[i] + bb[j]
-            keys[i, j] = (keys[i, j] + keys[i, j]) / both if both > 0 else np.float32(1)
-
-
-@compiled
-def _admit(
-    keys: np.ndarray, passed: np.ndarray, rows: np.ndarray, entries: np.ndarray, counts: np.ndarray
-) -> None:
-    """Append the keys at the ascending flat positions `passed` to their queries' entries."""
-    query = 0
-    for position in passed:
-        while position >= (query + 1) * len(rows):
-            query += 1
-        at = position - query * len(rows)
-        entries[query, counts[query]] = rows[at] - (math.floor(keys[query, at] * _KEY_STEPS) << 32)
-        counts[query] += 1
+                for entry in range(rare.starts[place], rare.starts[place + 1]):
+                    keys[rare.owners[entry]] += value * rare.values[entry]
+        for at in range(len(bb)):
+            both = own + bb[at]
+            keys[at] = (keys[at] + keys[at]) / both if both > 0 else np.float32(1)
+        for at in range(len(keys)):
+            passed[at] = keys[at] > bar
+        # Few pass, so they are looked for eight at a time.
+        for eight in range(len(eights)):
+            if eights[eight]:
+                for at in range(8 * eight, min(8 * eight + 8, len(keys))):
+                    entries[query, count] = rows[at] - (math.floor(keys[at] * _KEY_STEPS) << 32)
+                    count += passed[at]
+        counts[query] = count

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from conceptdet.blocks import Blocks
+from conceptdet.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,17 @@ class TrainingSet:
             [partial(_masked, *part) for part in parts], [int(mask.sum()) for _, mask in parts]
         )
         return replace(self, vectors=vectors, labels=self.labels[kept], groups=self.groups[kept])
+
+
+def check_queries(queries: np.ndarray, dimension: int) -> None:
+    """Refuse vectors that do not fit the training set's. Compiled loops would not notice."""
+    if queries.shape[1:] != (dimension,):
+        raise InputError(
+            f"these vectors have the shape {queries.shape}, but the model's have {dimension} "
+            "values each; give one row an image, of the feature that the model was trained on"
+        )
+    if not np.isfinite(queries).all():
+        raise InputError("a vector holds NaN or an infinite value; mend it or leave it out")
 
 
 def _masked(load: Callable[[], np.ndarray], mask: np.ndarray) -> np.ndarray:

@@ -1,3 +1,4 @@
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -7,7 +8,8 @@ from hypothesis import strategies as st
 from sklearn.metrics.pairwise import cosine_similarity
 
 from conceptdet.blocks import Blocks
-from conceptdet.scorers.neighbours import Reference, nearest
+from conceptdet.errors import InputError
+from conceptdet.scorers.neighbours import Neighbours, Reference, nearest
 from conceptdet.scorers.screening import Screen
 from conceptdet.scorers.training_set import Space
 
@@ -86,8 +88,8 @@ def test_neither_blocks_batch_nor_cache_change_a_bit(
     searched = Reference(Blocks.of(reference, block_rows), space, cache_bytes=cache_bytes)
 
     assert_same(searched.nearest(queries, k), everything.first(k))
-    assert_same(searched.nearest(queries[:1], k), nearest(queries[:1], searched.blocks, space, k))
-    np.testing.assert_array_equal(searched.nearest(queries[3:4], k).rows, everything.rows[3:4, :k])
+    alone = searched.nearest(queries[3:4], k)
+    assert_same(alone, Neighbours(everything.rows[3:4, :k], everything.similarities[3:4, :k]))
 
 
 def test_a_blas_that_rounds_as_badly_as_it_may_changes_nothing(monkeypatch):
@@ -95,13 +97,13 @@ def test_a_blas_that_rounds_as_badly_as_it_may_changes_nothing(monkeypatch):
     vectors = (1 + 1e-3 * rng.normal(size=(605, 64))).astype(np.float32)
     queries, reference = vectors[:5], Blocks.of(vectors[5:], 100)
     expected = nearest(queries, reference, COSINE, 600).first(10)
-    keys = Screen.keys
+    products = Screen.products
 
     def noisy(self, points, room):
-        found = keys(self, points, room)
+        found = products(self, points, room)
         return found + (64 * 2.0**-24 * rng.uniform(-1, 1, found.shape)).astype(np.float32)
 
-    monkeypatch.setattr(Screen, "keys", noisy)
+    monkeypatch.setattr(Screen, "products", noisy)
     assert_same(nearest(queries, reference, COSINE, 10), expected)
 
 
@@ -143,8 +145,6 @@ def test_there_are_no_more_neighbours_than_eligible_rows(queries, eligible, shap
 
 
 def test_memory_stays_far_below_the_size_of_a_memory_mapped_reference(tmp_path):
-    import tracemalloc
-
     vectors = np.random.default_rng(4).random((20_000, 256), np.float32)
     np.save(tmp_path / "vectors.npy", vectors)
     blocks = Blocks.of(np.load(tmp_path / "vectors.npy", mmap_mode="r"), 500)
@@ -155,3 +155,11 @@ def test_memory_stays_far_below_the_size_of_a_memory_mapped_reference(tmp_path):
     tracemalloc.stop()
     assert found.rows.tolist() == [[19_997], [19_998], [19_999]]
     assert peak < vectors.nbytes / 4
+
+
+@pytest.mark.parametrize(
+    ("query", "complaint"), [([1, 2, 3, 4], "have 3 values"), ([1, np.nan, 3], "NaN")]
+)
+def test_a_query_that_cannot_be_compared_is_refused(query, complaint):
+    with pytest.raises(InputError, match=complaint):
+        nearest(np.float32([query]), Blocks.of(np.eye(3, dtype=np.float32)), COSINE, 1)

@@ -135,7 +135,7 @@ def test_an_epoch_shows_every_image_once_and_finishes_a_stretch_before_the_next(
 
 def test_vectors_of_another_length_are_refused():
     scorer = fitted(training_set(np.eye(3, dtype=np.float32), np.eye(3)))
-    with pytest.raises(InputError, match=r"4 values.*vectors of 3"):
+    with pytest.raises(InputError, match=r"\(1, 4\).*have 3 values"):
         scorer.score(Queries(np.ones((1, 4))))
 
 
