@@ -17,7 +17,7 @@ _THRESHOLDS = ((0.04, 10), (0.04, 100), (0.004, 100))
 
 class SiftSettings(BagSettings, frozen=True):
     words: Words = 1000
-    rounds: Natural = 8
+    rounds: Natural = 12
     longest_side: Annotated[int, msgspec.Meta(ge=16, le=16_384)] = 2048
     """A larger picture is scaled down to this first: SIFT takes about 240 bytes a pixel."""
 
