@@ -6,7 +6,7 @@ BIN := .venv/bin
 SYNC := $(UV) sync --quiet --locked --inexact --extra connect
 CONDA_FORGE := .tools/uv/bin/python deploy/conda_forge.py
 
-.PHONY: setup demo lint test test-slow test-cluster bench
+.PHONY: setup demo lint test test-slow test-cluster bench pack
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -18,15 +18,19 @@ setup: .tools/uv/done
 
 .tools/uv/done:
 	$(PYTHON) -m venv .tools/uv
-	.tools/uv/bin/python -m pip install --quiet uv py-rattler
+	.tools/uv/bin/python -m pip install --quiet 'uv>=0.14' 'py-rattler~=0.28.0'
 	@touch $@
 
 .tools/java/done: | .tools/uv/done
 	$(CONDA_FORGE) .tools/java openjdk=21
 	@touch $@
 
+.tools/seaweedfs/done: | .tools/uv/done
+	$(CONDA_FORGE) .tools/seaweedfs seaweedfs=4
+	@touch $@
+
 # DATA holds train/, test/, train_concepts.csv and test_concepts.csv.
-CONFIG ?= $(if $(DATA),default,pknn-dsift)
+CONFIG ?= $(if $(DATA),default,from-scratch)
 DEMO_DATA := $(or $(DATA),build/sample)
 
 demo: setup
@@ -50,9 +54,14 @@ test: lint
 test-slow: setup
 	$(BIN)/pytest -m slow
 
-test-cluster: setup
-	$(BIN)/pytest -m cluster
+test-cluster: pack .tools/seaweedfs/done
+	$(SYNC) --group deploy
+	$(BIN)/python -m tests.cluster.offline $(BIN)/pytest -m cluster
 
 bench: setup
 	$(SYNC) --group peers
 	$(BIN)/python -m benchmarks
+
+# For spark-submit --archives. `make pack EXTRA=cuda` is for executors with GPUs.
+pack: setup
+	deploy/pack.sh $(if $(EXTRA),--extra $(EXTRA))
