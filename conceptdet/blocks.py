@@ -20,6 +20,17 @@ Arrays = dict[str, np.ndarray]
 BLOCK_ROWS = 4096
 
 
+@dataclass
+class Memory:
+    """What one task may use. It sizes batches and caches, but never a block that shapes results."""
+
+    task_bytes: int = 4 * 2**30
+
+
+MEMORY = Memory()
+"""This process's. A Spark task sets it from its executor's memory."""
+
+
 class Runner(Protocol):
     @property
     def workers(self) -> int:

@@ -13,12 +13,13 @@ from functools import cached_property
 
 import numpy as np
 
-from conceptdet.blocks import Blocks
+from conceptdet.blocks import MEMORY, Blocks
 from conceptdet.scorers.screening import Leaders, Screen, key_error, to_unit
 from conceptdet.scorers.similarity import Sizes, dots, similarities
 from conceptdet.scorers.training_set import Space, check_queries
 
-CACHE_BYTES = 512 * 2**20
+_CACHE_SHARE = 1 / 8
+"""Of a task's memory, for each reference: a fusion searches several."""
 _KEYS_AT_ONCE = 2**22
 _LEADERS_AT_ONCE = 2**20
 
@@ -52,14 +53,14 @@ class Reference:
         blocks: Blocks,
         space: Space,
         eligible: np.ndarray | None = None,
-        cache_bytes: int = CACHE_BYTES,
+        cache_bytes: int | None = None,
     ) -> None:
         self.blocks = blocks
         self.space = space
         self.eligible = np.ones(blocks.rows, bool) if eligible is None else eligible.astype(bool)
         self.count = int(self.eligible.sum())
         self._cache: dict[int, Screen] = {}
-        self._cache_room = cache_bytes
+        self._cache_room = _CACHE_SHARE * MEMORY.task_bytes if cache_bytes is None else cache_bytes
 
     def nearest(self, queries: np.ndarray, k: int) -> Neighbours:
         queries = np.ascontiguousarray(queries, np.float32)

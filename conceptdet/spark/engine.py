@@ -22,7 +22,7 @@ from conceptdet.blocks import Item, Result
 from conceptdet.errors import InputError
 from conceptdet.spark.parcel import Parcel
 from conceptdet.spark.progress import is_connect, progress
-from conceptdet.spark.task import enter_task
+from conceptdet.spark.task import enter_task, task_bytes
 from conceptdet.storage.cache import Cache
 from conceptdet.storage.location import Location
 
@@ -53,9 +53,9 @@ class Engine:
     def __enter__(self) -> Self:
         self.cache.open()
         self.scratch = self.cache.new_scratch()
-        self.spark.conf.set("spark.sql.shuffle.partitions", self._shuffle_partitions())
         if not self.is_local:
-            self._check_cache_is_shared()
+            self._check_cache_is_shared()  # This also waits for executors, before they are counted.
+        self.spark.conf.set("spark.sql.shuffle.partitions", self._shuffle_partitions())
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
@@ -177,9 +177,10 @@ def transform(
     frame: DataFrame, function: Callable[[Batches], Batches], schema: pa.Schema
 ) -> DataFrame:
     """`mapInArrow`, within the task's cores, and with columns matched by name, not position."""
+    memory = task_bytes(frame.sparkSession.conf.get)
 
     def run(batches: Batches) -> Batches:
-        enter_task()
+        enter_task(memory)
         for batch in function(batches):
             yield batch.select(schema.names).cast(schema)
 

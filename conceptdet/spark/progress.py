@@ -18,12 +18,14 @@ def is_connect(spark: SparkSession) -> bool:
 
 @contextlib.contextmanager
 def progress(spark: SparkSession, label: str) -> Iterator[None]:
+    if not is_connect(spark):
+        spark.sparkContext.setJobDescription(label)  # For Spark's web interface and event log.
     if not sys.stderr.isatty():
         yield
         return
-    with tqdm(desc=label, unit="task", leave=False, delay=1) as bar:
-        with (_pushed if is_connect(spark) else _polled)(spark, bar):
-            yield
+    following = _pushed if is_connect(spark) else _polled
+    with tqdm(desc=label, unit="task", leave=False, delay=1) as bar, following(spark, bar):
+        yield
 
 
 def _show(bar: tqdm, done: int, total: int) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from conceptdet.blocks import MEMORY
 from conceptdet.detector import SCORING_BATCH, Detector
 from conceptdet.scorers.contract import NO_SCORE, Queries
 from conceptdet.scorers.picking import rank
@@ -83,15 +84,19 @@ def vector_batches(column: VectorColumn, described: Batches) -> Batches:
         yield pa.record_batch([rows["id"], lists], VECTORS.names).cast(VECTORS)
 
 
-def in_scoring_batches(batches: Batches) -> Iterator[pa.RecordBatch]:
+def in_scoring_batches(batches: Batches, concepts: int = 20_000) -> Iterator[pa.RecordBatch]:
+    """So few rows that their float32 scores take a hundredth of the task's memory: each member
+    has its own, and fusing and picking copy them."""
+    rows = min(max(MEMORY.task_bytes // (100 * 4 * concepts), 16), SCORING_BATCH)
     for batch in batches:
-        for start in range(0, len(batch), SCORING_BATCH):
-            yield batch.slice(start, SCORING_BATCH)
+        for start in range(0, len(batch), rows):
+            yield batch.slice(start, rows)
 
 
 def _detect(parcel: Parcel[list[Scoring]], depth: int, batches: Batches) -> Batches:
     scorings = parcel.shared()
-    for batch in in_scoring_batches(batches):
+    concepts = max(len(scoring.detector.concepts) for scoring in scorings)
+    for batch in in_scoring_batches(batches, concepts):
         rows = readable(batch)
         columns = {column for scoring in scorings for column in scoring.columns.values()}
         queries = {column: Queries(column.read(rows)) for column in columns if len(rows)}

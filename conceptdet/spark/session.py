@@ -1,4 +1,4 @@
-"""Starting Spark quietly, with the settings of conf/spark.toml, and telling its failures plainly."""
+"""Starting Spark quietly, with the settings of conf/spark.toml, and telling its failures."""
 
 import contextlib
 import os
@@ -22,6 +22,9 @@ from conceptdet.spark.engine import Engine
 _SETTINGS = tomllib.loads((CONF / "spark.toml").read_text(encoding="utf-8"))
 _TASK_ATTEMPTS = 4
 """Spark's default on a cluster. Local mode has one, but a crashed decoder needs a second."""
+_UNFIT_EXECUTOR = (
+    r"No module named '[\w.]+'|Cannot run program \"[^\"]+\"|Python in worker has different version"
+)
 
 
 @contextlib.contextmanager
@@ -125,6 +128,11 @@ def _plainly(error: Exception) -> Exception:
         return InputError(ours[1])
     if unknown_master := re.search(r"Could not parse Master URL: '.*'", text):
         return InputError(f"--master: {unknown_master[0]}; give local[N], spark://, yarn or sc://")
+    if unfit := re.search(_UNFIT_EXECUTOR, text):
+        return InputError(
+            f"the executors cannot run conceptdet ({unfit[0]}); install it there and name that "
+            "Python in spark.pyspark.python, or ship the environment of `make pack` with --archives"
+        )
     causes = re.findall(r"^[\w.: ]*?\b(\w*(?:Error|Exception): .+)", text, re.MULTILINE)
     return JobError(
         f"the Spark job failed: {causes[-1] if causes else text}\n"

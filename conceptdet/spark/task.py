@@ -1,11 +1,15 @@
-"""What a Python worker does before a task: keep to the cores and the card that Spark gave it."""
+"""What a Python worker does before a task: keep to the cores, memory and card that it was given."""
 
 import os
+import re
 import sys
+from collections.abc import Callable
 from functools import cache
 
 import pyarrow as pa
 from pyspark import TaskContext
+
+from conceptdet.blocks import MEMORY, Memory
 
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -16,7 +20,23 @@ _THREAD_VARIABLES = (
 )
 
 
-def enter_task() -> None:
+_MEMORY_SETTINGS = ("pyspark.memory", "memoryOverhead", "memory")
+"""Under spark.executor: the first that is set tells best what its Python workers may use."""
+
+
+def task_bytes(setting: Callable[[str, None], str | None]) -> int:
+    """A task's share of its executor's memory, given a way to read Spark's settings."""
+    given = next(filter(None, (setting(f"spark.executor.{n}", None) for n in _MEMORY_SETTINGS)), "")
+    if not (size := re.fullmatch(r"(\d+)([kmgt]?)b?", given.strip().lower())):
+        return Memory().task_bytes
+    cores, cpus = (
+        int(setting(key, None) or 1) for key in ("spark.executor.cores", "spark.task.cpus")
+    )
+    return int(size[1]) * 1024 ** " kmgt".index(size[2] or "m") // max(1, cores // cpus)
+
+
+def enter_task(memory: int) -> None:
+    MEMORY.task_bytes = memory
     if context := TaskContext.get():
         gpus = context.resources().get("gpu")
         _confine(context.cpus(), tuple(gpus.addresses) if gpus else ())
