@@ -9,6 +9,13 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 images = click.option("--images", required=True, metavar="DIR", help="Folder of images.")
 model = click.option("--model", required=True, metavar="DIR", help="Folder that `train` wrote.")
+index = click.option("--index", required=True, metavar="DIR", help="The index: a Delta table.")
+keep_days = click.option(
+    "--keep-days",
+    type=click.FloatRange(0, 365),
+    metavar="DAYS",
+    help="How long a replaced version can be gone back to. [default: as before, at first 7]",
+)
 names = click.option("--names", metavar="FILE", help="Two columns: a concept and its name.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 report = click.option("--report", metavar="FILE.html", help="Also write a self-contained page.")

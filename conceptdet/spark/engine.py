@@ -63,7 +63,7 @@ class Engine:
         with contextlib.suppress(Exception) if failure else contextlib.nullcontext():
             self.cleanup.close()
             self.scratch.remove()
-            self.release(*self._kept)
+            self.release_all()
 
     @property
     def workers(self) -> int:
@@ -129,6 +129,9 @@ class Engine:
         for frame in reversed(frames):
             frame.unpersist()
         self._kept = [kept for kept in self._kept if not any(kept is frame for frame in frames)]
+
+    def release_all(self) -> None:
+        self.release(*self._kept)
 
     def stream(self, frame: DataFrame, label: str) -> Iterator[pa.RecordBatch]:
         """The rows in order, a batch at a time, so that the driver never holds them all."""

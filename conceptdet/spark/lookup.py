@@ -44,31 +44,41 @@ def with_cached_vectors(
         absent = [column for column in ("hash", *fingerprints) if column not in files.columns]
         return files.withColumns(dict.fromkeys(absent, F.lit(None).cast("string")))
     if "hash" not in files.columns:
-        files = _with_hashes(engine, files)
+        files = with_hashes(engine, files)
     places = (F.min(F.when(F.col("column") == c, F.col("shard"))).alias(c) for c in fingerprints)
     cached = engine.generate(_keys, shards, _KEYS).groupBy("hash").agg(*places)
     return engine.keep(files.join(cached, "hash", "left"))
 
 
-def _with_hashes(engine: Engine, files: DataFrame) -> DataFrame:
+def with_hashes(
+    engine: Engine, files: DataFrame, secret: frozenset[str] = frozenset()
+) -> DataFrame:
+    """`files` with `hash`, reading those that neither bring one nor are known to the cache.
+
+    The cache is not told where content with a `secret` hash lies.
+    """
     rows = engine.generate(_known_files, shards_in(engine.cache.files), _KNOWN_FILES)
-    known = rows.groupBy(*_SIGNATURE).agg(F.min("hash").alias("hash"))
-    files = files.join(known, list(_SIGNATURE), "left")
-    return transform(files, partial(_hash_unknown, engine.cache), to_arrow_schema(files.schema))
+    known = rows.groupBy(*_SIGNATURE).agg(F.min("hash").alias("known"))
+    found = F.coalesce("hash", "known") if "hash" in files.columns else F.col("known")
+    files = files.join(known, list(_SIGNATURE), "left").withColumn("hash", found).drop("known")
+    hash_unknown = partial(_hash_unknown, engine.cache, secret)
+    return transform(files, hash_unknown, to_arrow_schema(files.schema))
 
 
 def _known_files(shard: str) -> Batches:
     return read_shard(shard).to_batches()
 
 
-def _hash_unknown(cache: Cache, batches: Batches) -> Batches:
+def _hash_unknown(cache: Cache, secret: frozenset[str], batches: Batches) -> Batches:
     for batch in batches:
         rows = batch.select(_KNOWN_FILES.names).to_pylist()
         unknown = [row for row in rows if row["hash"] is None]
         contents = fetch_all((row["uri"], row["size"]) for row in unknown)
         for row, data in zip(unknown, contents, strict=True):
             row["hash"] = None if isinstance(data, Failure) else content_hash(data)
-        remember_hashes(cache, [row for row in unknown if row["hash"]])
+        remember_hashes(
+            cache, [row for row in unknown if row["hash"] and row["hash"] not in secret]
+        )
         yield with_columns(batch, {"hash": pa.array([row["hash"] for row in rows], pa.string())})
 
 
