@@ -141,6 +141,6 @@ def _assemble(
             for k in range(128):
                 mass[k] = mass[k] if root else mass[k] * mass[k]
                 total = np.int32(total + mass[k])
-            unit = f32(255 * 255) / f32(max(total, 1))
+            unit = f32(255 * 255) / f32(total + (total == 0))
             for k in range(128):
                 out[row, column, k] = np.int32(np.sqrt(f32(mass[k]) * unit) + f32(0.5))

@@ -9,6 +9,7 @@ assignments and the sums exact. How the blocks are dealt to workers then cannot 
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -20,6 +21,8 @@ _SKETCH_ROUNDS = 8
 _SEEDING_ROUNDS = 64
 # A task costs about as much as this many multiply-adds; less work than that is not worth one.
 _SMALLEST_TASK = 4e9
+# Rows are widened to float64 for summing, and a block may hold millions.
+_ROWS_AT_ONCE = 2**14
 
 
 def kmeans(rows: Blocks, words: int, rounds: int, runner: Runner, seed: int) -> np.ndarray:
@@ -45,7 +48,7 @@ def _sketch(rows: Blocks, words: int, rounds: int, seed: int) -> np.ndarray:
     size = min(rows.rows, words * _SKETCH_ROWS_A_WORD)
     sketch = rows.take(np.sort(rng.choice(rows.rows, size, replace=False))).astype(np.uint8)
     steps = _SKETCH_ROUNDS + (rounds if size == rows.rows else 0)
-    return _lloyd(_seeds(sketch, words, rng), partial(_tally, sketch), steps)
+    return _lloyd(_seeds(sketch, words, rng), partial(_tally, [sketch]), steps)
 
 
 def _seeds(rows: np.ndarray, words: int, rng: np.random.Generator) -> np.ndarray:
@@ -80,20 +83,16 @@ def _lloyd(
 
 
 def _tally_blocks(rows: Blocks, centres: np.ndarray, blocks: Iterable[int]) -> np.ndarray:
-    totals = np.zeros((len(centres), centres.shape[1] + 1), np.int64)
-    for block in blocks:
-        if rows.sizes[block]:
-            totals += _tally(rows[block], centres)
-    return totals
+    return _tally((rows[block] for block in blocks), centres)
 
 
-def _tally(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """int64 (words, width + 1): the sum of the rows nearest each centre, then their number."""
+def _tally(blocks: Iterable[np.ndarray], centres: np.ndarray) -> np.ndarray:
+    """(words, width + 1): the sum of the rows nearest each centre, then their number."""
     from scipy.sparse import csc_array
 
-    nearest = Codebook(centres).assign(rows)
-    membership = csc_array(
-        (np.ones(len(rows)), nearest, np.arange(len(rows) + 1)), (len(centres), len(rows))
-    )
-    counts = np.bincount(nearest, minlength=len(centres))
-    return np.column_stack([(membership @ rows).astype(np.int64), counts])
+    codebook, totals = Codebook(centres), np.zeros((len(centres), centres.shape[1] + 1))
+    for rows in chain.from_iterable(Blocks.of(block, _ROWS_AT_ONCE) for block in blocks):
+        nearest, ones = codebook.assign(rows), np.ones(len(rows))
+        members = csc_array((ones, nearest, np.arange(len(rows) + 1)), (len(centres), len(rows)))
+        totals += np.column_stack([members @ rows, members @ ones])
+    return totals

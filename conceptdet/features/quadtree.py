@@ -39,7 +39,7 @@ def leaves(rgb: np.ndarray, smallest: int, levels: int, threshold: float) -> lis
 def _sum_squares(rgb: np.ndarray, size: int, sums: np.ndarray) -> None:
     for row in range(len(sums)):
         for column in range(len(sums)):
-            reds = greens = blues = squares = 0
+            reds = greens = blues = squares = np.int64(0)
             y = row * size
             while y < (row + 1) * size:
                 x = column * size
