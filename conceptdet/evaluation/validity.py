@@ -4,9 +4,11 @@ A valid run names every image of the truth exactly once, repeats no concept with
 gives an image at most 100 concepts.
 """
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from conceptdet.evaluation.scores import MAX_CONCEPTS
+from conceptdet.images.naming import image_id
 from conceptdet.labels.matching import Matcher
 from conceptdet.labels.reader import LabelTable
 from conceptdet.labels.wording import counted, listed, shown
@@ -52,21 +54,33 @@ def _pair(truth: LabelTable, run: LabelTable) -> tuple[dict[str, str], list[str]
     """
     paired = {image: image for image in truth.concepts if image in run.concepts}
     spare = dict.fromkeys(own for own in run.concepts if own not in paired)
-    in_run, in_truth = Matcher(spare), Matcher(truth.concepts)
-    for image in truth.concepts:
-        if image not in paired:
-            own = in_run.find(image, truth.source, truth.lines[image])
-            if own is not None and own in spare:
-                paired[image] = own
-                del spare[own]
+    unpaired = [image for image in truth.concepts if image not in paired]
+    for image, own in _meanings(truth, unpaired, list(spare)):
+        if own is not None and own in spare:
+            paired[image] = own
+            del spare[own]
     extra, twice = [], []
-    for own in spare:
-        meant = in_truth.find(own, run.source, run.lines[own])
-        if meant is None:
-            extra.append(own)
-        elif paired.setdefault(meant, own) != own:
+    for own, meant in _meanings(run, list(spare), truth.concepts):
+        if meant is not None and meant not in paired:
+            paired[meant] = own
+        elif meant is not None and (image_id(own) == meant or own == image_id(meant)):
             twice.append(own)
+        else:
+            extra.append(own)
     return paired, extra, twice
+
+
+def _meanings(
+    table: LabelTable, ids: list[str], others: Collection[str]
+) -> Iterator[tuple[str, str | None]]:
+    """Each of these ids of a table, with the id of the other file that it means."""
+    if not ids:
+        return
+    by_stem = {image_id(other): other for other in others}
+    whole, stems = Matcher(others), Matcher(by_stem)
+    for image in ids:
+        place = (image, table.source, table.lines[image])
+        yield image, whole.find(*place) or by_stem.get(stems.find(*place) or "")
 
 
 def _places(found: list[tuple[int, str]]) -> str:

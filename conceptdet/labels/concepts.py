@@ -7,8 +7,8 @@ UMLS_ID = re.compile(r"\b[Cc][0-9]{7}\b")
 
 
 def concept_key(concept: str) -> str:
-    """Equal for concepts that differ only in case, or in how their accents are encoded."""
-    return unicodedata.normalize("NFC", concept.casefold())
+    """Equal for concepts that differ only in case, or in how accents and spaces are encoded."""
+    return unicodedata.normalize("NFC", concept.casefold().replace("\N{NO-BREAK SPACE}", " "))
 
 
 class Spellings(dict[str, str]):

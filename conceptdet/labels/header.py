@@ -20,8 +20,8 @@ class Column:
 
     def places(self, row: Sequence[str]) -> list[int]:
         """Where the row has the most telling of the names."""
-        # Quotes that are left after CSV's own mark a value, whatever it spells.
-        names = ["" if cell.startswith('"') else column_name(cell) for cell in row]
+        # Quotes that are left after CSV's own mark a row of data, whatever it spells.
+        names = [] if any('"' in cell for cell in row) else [*map(column_name, row)]
         for pattern in self.patterns:
             if found := [i for i, name in enumerate(names) if re.fullmatch(pattern, name)]:
                 return found

@@ -32,6 +32,7 @@ def parse_labels(text: str, source: str) -> LabelTable:
     rows = list(sheet.rows())
     if not rows:
         raise InputError(f"{source} names no image; write one a line, as in img_1,C0040405")
+    _check_order(sheet, rows)
     mark = cells.list_mark(cell for row in rows for cell in row.values)
     table = LabelTable(source, {}, {})
     spellings = Spellings()
@@ -70,6 +71,18 @@ def row_id(sheet: Sheet, row: Row) -> str:
     return cells.value_of(row.key)
 
 
+def _check_order(sheet: Sheet, rows: list[Row]) -> None:
+    if sheet.layout.header or not all(UMLS_ID.match(row.key) for row in rows):
+        return
+    labelled = [row for row in rows if row.values]
+    if labelled and not any(UMLS_ID.match(row.values[-1]) for row in labelled):
+        raise sheet.error(
+            labelled[0].line,
+            f"{shown(labelled[0].key)} stands where an id should; "
+            "put the ids first, or name the columns ID and CUIs in a header",
+        )
+
+
 def _check_commas(sheet: Sheet, row: Row) -> None:
     """In `a,b,C1;C2` the b may end the id, begin a concept or be one."""
     if len(sheet.layout.values) <= 1:
@@ -85,7 +98,7 @@ def _warn_of_strays(source: str, concepts: list[str]) -> None:
     others = [concept for concept in concepts if not UMLS_ID.fullmatch(concept)]
     if others and 2 * len(others) <= len(concepts):
         log.warning(
-            "%s: among its UMLS ids, %s kept as written: %s",
+            "%s: besides UMLS ids, it has %s, kept as written: %s",
             source,
             counted(len(others), "other concept"),
             listed([shown(concept) for concept in others]),

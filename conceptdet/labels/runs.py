@@ -8,7 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from conceptdet.errors import InputError, nearest
-from conceptdet.labels.cells import QUOTED, concept_fault, id_fault, quoted, spreadsheet_cell
+from conceptdet.labels.cells import LITERAL, concept_fault, id_fault, literal, spreadsheet_cell
+from conceptdet.labels.concepts import UMLS_ID
 from conceptdet.labels.header import CONCEPTS, IMAGE
 
 __all__ = ["DEFAULT_FORM", "RUN_FORMS", "run_lines", "spreadsheet_cell", "submission_zip"]
@@ -34,8 +35,9 @@ RUN_FORMS = {
 DEFAULT_FORM = "2024"
 SUBMISSION_NAME = "submission.csv"
 
-_ID_NEEDS_QUOTES = re.compile('[\t|,;"\r\n\ufeff]|^sep=')
-_CONCEPTS_NEED_QUOTES = re.compile('[\t|"\r\n]')
+_NOT_LIKE_AN_ID = re.compile(f"sep=|{UMLS_ID.pattern}")
+_ID_NEEDS_QUOTES = re.compile('[\t|,;"\ufeff]')
+_CONCEPTS_NEED_QUOTES = re.compile('[\t|"]')
 
 
 def run_lines(rows: Rows, form: str = DEFAULT_FORM) -> Iterator[str]:
@@ -67,14 +69,14 @@ def _line(image: str, concepts: Sequence[str], form: RunForm) -> str:
     if form.between_concepts == ";" and "," in cell and len(concepts) == 1:
         cell += ";"  # In a file without any semicolon, the comma would separate concepts.
     if form.header:
-        is_header = f"{image}{form.after_id}{cell}".lower() == form.header.lower()
+        is_misread = f"{image}{form.after_id}{cell}".lower() == form.header.lower()
     else:
-        is_header = _could_head_a_column(image)
-    key = _written(image, is_header or bool(id_fault(image, is_alone=not concepts)))
+        is_misread = _could_head_a_column(image) or bool(_NOT_LIKE_AN_ID.match(image))
+    key = _written(image, is_misread or bool(id_fault(image, is_alone=not concepts)))
     if _ID_NEEDS_QUOTES.search(key):
-        key = quoted(key)
+        key = _quoted(key)
     if form.after_id in cell or _CONCEPTS_NEED_QUOTES.search(cell):
-        cell = quoted(cell)
+        cell = _quoted(cell)
     return f"{key}{form.after_id}{cell}\n"
 
 
@@ -86,9 +88,13 @@ def _concept(concept: str, form: RunForm) -> str:
 
 
 def _written(value: str, is_misread: bool) -> str:
-    if is_misread or value != value.strip() or QUOTED.fullmatch(value):
-        return quoted(value)
+    if is_misread or value != value.strip() or LITERAL.fullmatch(value):
+        return literal(value)
     return spreadsheet_cell(value)
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"'
 
 
 def _could_head_a_column(value: str) -> bool:

@@ -15,7 +15,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from conceptdet.errors import InputError
-from conceptdet.labels.cells import QUOTED
 from conceptdet.labels.concepts import UMLS_ID
 from conceptdet.labels.header import CONCEPTS, Column, named_columns
 from conceptdet.labels.wording import shown
@@ -28,7 +27,7 @@ MAX_TITLE_LINES = 100
 MAX_HEADER_CHARACTERS = 20_000
 VOTING_LINES = 10_000
 
-_QUOTED_CELL = re.compile(rf"(?:^|(?<=[{SEPARATORS}])) *{QUOTED.pattern}")
+_QUOTED_CELL = re.compile(rf'(?:^|(?<=[{SEPARATORS}])) *"[^"]*(?:""[^"]*)*"')
 _CONCEPTS_AT_END = re.compile(rf'[{SEPARATORS}][ "]*{UMLS_ID.pattern}[\s"{SEPARATORS}]*$')
 
 
@@ -98,12 +97,17 @@ class Sheet:
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         start = self.layout.start
-        reader = _reader(self.lines[start:], self.layout.separator)
+        separator = self.layout.separator
+        reader = csv.reader(self.lines[start:], delimiter=separator, skipinitialspace=True)
         line = start + 1
         try:
             for record in reader:
+                end = start + reader.line_num
+                if end > line:  # A lenient reader lets a stray quote swallow the lines below it.
+                    spanned = self.lines[line - 1 : end]
+                    next(csv.reader(spanned, reader.dialect, strict=True))
                 yield line, [*map(str.strip, record)]
-                line = start + reader.line_num + 1
+                line = end + 1
         except csv.Error:
             raise self.error(line, "a quote opens and is never closed; close it") from None
 
@@ -131,7 +135,8 @@ class Sheet:
                 continue
             keys, values = named_columns(row, self._key, self._value or CONCEPTS)
             unnamed = [i for i in filled if i not in keys + values]
-            if not keys + values or not unnamed or UMLS_ID.search(line):
+            is_numbered = re.search("[0-9]", line) and not keys  # as in `scan_1,tag1`
+            if not keys + values or not unnamed or is_numbered or UMLS_ID.search(line):
                 break
             if self._recurs(row[unnamed[0] if keys else values[0]], separator, number):
                 break
@@ -168,12 +173,9 @@ class Sheet:
                 )
 
 
-def _reader(lines: Sequence[str], separator: str):  # type: ignore[no-untyped-def]
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
 def _cells(line: str, separator: str) -> list[str]:
-    cells = [cell.strip() for cell in next(_reader([line], separator), [])]
+    record = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    cells = [cell.strip() for cell in record]
     while cells and not cells[-1]:
         cells.pop()
     return cells

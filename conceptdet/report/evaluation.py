@@ -95,7 +95,7 @@ def _runs_plot(comparison: Comparison) -> Figure:
     if len(rows) == 1:
         figure = plots.figure(height=2.4)
         axes = figure.subplots()
-        axes.hist(comparison.best.f1, 20, (0, 1), color=plots.ACCENT, rwidth=0.9)
+        axes.hist(comparison.best.f1, bins=20, range=(0, 1), color=plots.ACCENT, rwidth=0.9)
         axes.axvline(rows[0].score.f1, color=plots.WARM, label="mean")
         axes.set(xlabel="F1 of an image", ylabel="Images", xlim=(0, 1))
         axes.legend(frameon=False)
@@ -104,12 +104,12 @@ def _runs_plot(comparison: Comparison) -> Figure:
     scores, gaps = figure.subplots(1, 2, sharey=True)
     places = range(len(rows))
     colours = [plots.PALE if row.is_clearly_behind else plots.ACCENT for row in rows]
-    scores.barh(places, [row.score.f1 for row in rows], 0.62, color=colours)
+    scores.barh(places, [row.score.f1 for row in rows], height=0.62, color=colours)
     scores.set_yticks(places, [_label(row.name) for row in rows])
     scores.set(xlabel="F1", xlim=(0, None), ylim=(len(rows) - 0.5, -0.5))
     gaps.axvline(0, color=plots.MUTED, linewidth=0.8, linestyle=":")
-    gaps.hlines(places, [row.low for row in rows], [row.high for row in rows], colours, lw=2)
-    gaps.scatter([row.difference for row in rows], places, 28, colours, zorder=3)
+    gaps.hlines(places, [row.low for row in rows], [row.high for row in rows], colors=colours, lw=2)
+    gaps.scatter([row.difference for row in rows], places, s=28, c=colours, zorder=3)
     gaps.set(xlabel=f"Difference from the best, with its {INTERVAL}")
     gaps.locator_params("x", nbins=6)
     return figure
@@ -122,7 +122,7 @@ def _concepts_plot(concepts: list[ConceptScore], counts: list[int], counted_in: 
     figure = plots.figure()
     axes = figure.subplots()
     axes.set(xscale="log", xlim=(0.8, 1.3 * max([2, *counts])), ylim=(-0.05, 1.05))
-    axes.scatter(*spots.T, 20 * sharing**0.4, plots.ACCENT, alpha=0.5, linewidths=0)
+    axes.scatter(*spots.T, s=20 * sharing**0.4, c=plots.ACCENT, alpha=0.5, linewidths=0)
     axes.set(xlabel=f"{counted_in} with the concept", ylabel="F1 of the concept")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:,.0f}")

@@ -30,12 +30,12 @@ def evaluate(
     secondary_file: str | None = None,
     secondary_concepts_file: str | None = None,
 ) -> Comparison:
-    truth = _read_truth(truth_file)
+    truth = read_truth(truth_file)
     tables = [parse_labels(read_run_text(file), file) for file in dict.fromkeys(run_files)]
     runs = _valid_runs(truth, tables, warn_of_extra_ids=True)
     secondary = {}
     if secondary_file:
-        second = _read_truth(secondary_file)
+        second = read_truth(secondary_file)
         kept: Sequence[str] = SECONDARY_CONCEPTS
         if secondary_concepts_file:
             kept = parse_concepts(read_text(secondary_concepts_file), secondary_concepts_file)
@@ -97,7 +97,7 @@ def pictures_under(root: Location, ids: Iterable[str]) -> "Pictures":
     return pixels
 
 
-def _read_truth(file: str) -> LabelTable:
+def read_truth(file: str) -> LabelTable:
     truth = parse_labels(read_text(file), file)
     if not any(truth.concepts.values()):
         raise InputError(f"{file} gives no image a concept; give the file with the true concepts")

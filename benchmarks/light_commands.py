@@ -1,0 +1,58 @@
+"""`--help` and `evaluate` on 10,000 images, beside a Python that imports numpy and pyarrow.
+
+The target is at most 3 times that Python's time.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.timing import race, show
+from conceptdet.labels.runs import run_lines
+
+IMAGES, CONCEPTS = 10_000, 20_000
+BARE = "import numpy, pyarrow"
+
+
+def write_table(file: Path, seed: int) -> None:
+    """Six concepts an image on average, with frequencies that fall off as in the task."""
+    random = np.random.default_rng(seed)
+    drawn = (CONCEPTS ** random.random((IMAGES, 11))).astype(int)
+    rows = (
+        (f"PMC{image}_figure-1", [f"C{c:07}" for c in dict.fromkeys(row[: 1 + image % 11])])
+        for image, row in enumerate(drawn.tolist())
+    )
+    file.write_text("".join(run_lines(rows)))
+
+
+def children_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def main() -> None:
+    conceptdet = [sys.executable, "-m", "conceptdet"]
+    evaluate = [*conceptdet, "evaluate", "--truth", "truth.csv", "--run", "a.csv"]
+    commands = {
+        BARE: [sys.executable, "-c", BARE],
+        "--help": [*conceptdet, "--help"],
+        "evaluate": evaluate,
+        "evaluate, two runs with an interval": [*evaluate, "b.csv"],
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for seed, name in enumerate(["truth.csv", "a.csv", "b.csv"]):
+            write_table(Path(folder, name), seed)
+        run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
+        contenders = {name: partial(run, command) for name, command in commands.items()}
+        for title, clock in [("wall", time.perf_counter), ("CPU", children_seconds)]:
+            show(f"Light commands, {title} time", race(contenders, 5, clock), ours=BARE)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+import contextlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from conceptdet.errors import InputError
+from conceptdet.labels.groups import groups_from_table
+from conceptdet.labels.ids import parse_ids
+from conceptdet.labels.names import parse_names
+from conceptdet.labels.reader import parse_labels
+from conceptdet.labels.sheet import MAX_LINE_CHARACTERS
+
+A, B, C = "C0040405", "C0817096", "C0024485"
+CLEAN = {"im_1": (A, B), "007": (C,), "7": ()}
+
+FORMS = {
+    "2017": f"im_1\t{A},{B}\n007\t{C}\n7\t\n",
+    "2018": f"im_1\t{A};{B}\n007\t{C}\n7\n",
+    "2021": f"im_1|{A};{B}\n007|{C}\n7|\n",
+    "2023": f"ID\tcuis\nim_1\t{A};{B}\n007\t{C}\n7\t\n",
+    "2024": f"ID,CUIs\nim_1,{A};{B}\n007,{C}\n7,\n",
+    "2024 without its header": f"im_1,{A};{B}\n007,{C}\n7",
+    "ROCO": f"im_1\t\t{A}\t{B}\n007\t\t{C}\n7\t\t\n",
+    "quoted": f'"Image","Labels"\n"im_1","{A}, {B}"\n"007","{C}"\n"7",""\n',
+    "semicolons": f'file;tags\nim_1;"{A};{B}"\n007;{C}\n7;\n',
+    "semicolons without quotes": f"ID;CUIs\nim_1;{A};{B}\n007;{C};\n7;;\n",
+    "semicolons without a header": f"im_1;{A},{B}\n007;{C}\n7;\n",
+    "pairs": f"id,concept\nim_1,{A}\n007,{C}\nim_1,{B}\n7,\n",
+    "title": f'My "best; labels, 2024,\n,\nNAME,LABEL\nim_1,"{A},{B}"\n007,{C}\n7\n',
+    "Excel's hint": f"sep=;\nim_1;{A};{B}\n007;{C}\n7\n",
+    "other order": f"CUIs,Image ID\n{A};{B},im_1\n{C},007\n,7\n",
+    "other columns": f',ID,Caption,CUIs\n0,im_1,"a;\nb",{A};{B}\n1,007,x,{C}\n2,7,,\n',
+    "row numbers as id": f"id,file_name,cui\n1,im_1,{A}\n2,im_1,{B}\n3,007,{C}\n4,7,\n",
+    "numbered columns": f"id,label 1,label 2,by\nim_1,{A},{B},x\n007,{C},,x\n7,,,x\n",
+    "unusual name for ids": f"Bild;CUIs\nim_1;{A},{B}\n007;{C}\n7;\n",
+    "unusual name for concepts": f"ID,Diagnoses\nim_1,{A};{B}\n007,{C}\n7,\n",
+    "joined files": f"ID,CUIs\nim_1,{A};{B}\n\ufeffID,CUIs\n007,{C}\n7,\n",
+    "spaces": f' ID , CUIs \n im_1 , " {A} ; {B} " \n007\xa0,\t{C}\n 7 , \n',
+    "trailing separators": f"ID,CUIs,\nim_1,{A};{B};,\n007,{C};\n7,,\n",
+    "repeats and case": f"im_1\t{A.lower()};{B};{A}\n007\t{C.lower()}\n7\n",
+}
+SAVED = {
+    "as it is": lambda text: text,
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "byte order mark": lambda text: "\ufeff" + text,
+    "empty rows": lambda text: text.replace("\n", "\n\n  \n"),
+}
+
+
+@pytest.mark.parametrize("text", FORMS.values(), ids=FORMS)
+def test_every_form_gives_the_clean_table_however_it_is_saved(text):
+    for how, save in SAVED.items():
+        assert list(parse_labels(save(text), "f").concepts.items()) == list(CLEAN.items()), how
+        assert parse_ids(save(text), "f") == list(CLEAN), how
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a,plane_Axial;pleural effusion", {"a": ("plane_Axial", "pleural effusion")}),
+        ("a,Left lung\nb,left\xa0LUNG", {"a": ("Left lung",), "b": ("Left lung",)}),
+        ('a,"effusion, left"\nb,x;y', {"a": ("effusion, left",), "b": ("x", "y")}),
+        ("Smith, J\tx\nDoe, K\ty,z", {"Smith, J": ("x",), "Doe, K": ("y", "z")}),
+        ('"a,b",x\n"c\td",y', {"a,b": ("x",), "c\td": ("y",)}),
+        ("a\nb\nc,x", {"a": (), "b": (), "c": ("x",)}),
+        (f"image,{A}\nfile,{B}", {"image": (A,), "file": (B,)}),
+        ("image,cat\nb,cat", {"image": ("cat",), "b": ("cat",)}),
+        ("scan_1,tag1\nscan_2,tag2", {"scan_1": ("tag1",), "scan_2": ("tag2",)}),
+        (f"ID,CUI,Label\na,{A},CT", {"a": (A,)}),
+        ("NA,null\n#1,nan\n1.10,1e3", {"NA": ("null",), "#1": ("nan",), "1.10": ("1e3",)}),
+        ("'a,'tis\n'=b,'+ve", {"'a": ("'tis",), "=b": ("+ve",)}),
+    ],
+)
+def test_ids_and_concepts_that_look_like_something_else_are_kept(text, expected):
+    assert parse_labels(text, "f").concepts == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "f names no image"),
+        ("ID,CUIs\n", "f names no image"),
+        (f"ID,CUIs\na,{A}\n,{B}\n", "line 3: .* has no id"),
+        (f'ID,CUIs\na,"{A}\nb,{B}\n', "line 2: a quote opens"),
+        (f'ID,CUIs,Note\na,{A},"big\nb,{B},"small"\n', "line 2: a quote opens"),
+        (f'ID,CUIs\na,"{A}\n{B}"\n', "line 2: .* several lines"),
+        (f"ID,CUIs\na,{A}\nb\t{B}\n", "line 3: .* joins an id to concepts"),
+        (f"a {A} {B}\n", "line 1: .* joins an id to concepts"),
+        (f"ID,CUIs\na,{A} {B}\n", "line 2: .* several UMLS ids"),
+        (f"ID,CUIs\na,{A}|{B}\n", "line 2: .* several UMLS ids"),
+        (f'ID,CUIs\na,"{A},{B}"\nb,{A};{B}\n', "line 2: .* several UMLS ids"),
+        ("ID,CUIs\na,\"['x', 'y']\"\n", "line 2: .* bracketed list"),
+        (f'ID,CUIs\na,"{{{A},{B}}}"\n', "line 2: .* bracketed list"),
+        (f"ID,CUIs\nSmith, J,{A};{B}\n", "line 2: it has a second comma"),
+        (f"CUIs,ID\n{A},{B},a\n", "line 2: it has more cells"),
+        ("id,Edema,Mass\na,1,0\n", "line 1: .* which column holds the concepts"),
+        (f"a,{A}\nID,CUIs\nb,{B}\n", "line 1: .* above the header on line 2"),
+        (f"{A},{B}\ta\n{C}\tb\n", "line 1: .* where an id should"),
+    ],
+)
+def test_an_ambiguous_file_is_refused_with_its_line_and_cause(text, message):
+    with pytest.raises(InputError, match=message):
+        parse_labels(text, "f")
+
+
+def test_a_line_may_hold_every_concept_of_the_task_but_has_a_limit():
+    concepts = tuple(f"C{number:07}" for number in range(20_000))
+    assert parse_labels("a," + ";".join(concepts), "f").concepts == {"a": concepts}
+    with pytest.raises(InputError, match="line 2: it is over the limit of 1,000,000"):
+        parse_labels("a,x\nb," + "x" * MAX_LINE_CHARACTERS, "f")
+
+
+def test_lines_count_titles_empty_rows_and_cells_of_several_lines():
+    table = parse_labels('Title\n\nID,CUIs,Note\na,x,"1\n2"\n\nb,y;Y\na,z\n', "f")
+    assert table.lines == {"a": 4, "b": 7}
+    assert (table.repeated_ids, table.repeated_concepts) == ([(8, "a")], [(7, "y")])
+
+
+@pytest.mark.parametrize(
+    ("text", "named"), [(f"a,{A};{B}\nb,NULL", '"NULL"'), ("id,labels\na,Edema|Mass", "Edema|Mass")]
+)
+def test_a_doubtful_concept_is_pointed_out(text, named, caplog):
+    parse_labels(text, "f")
+    assert named in caplog.text
+
+
+def test_a_message_cannot_send_control_codes_to_the_terminal():
+    with pytest.raises(InputError) as error:
+        parse_labels("ID,CUIs\n,\x1b[2J" + "x" * 5_000, "f")
+    assert str(error.value).isprintable()
+    assert len(str(error.value)) < 300
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from([*"ab ,;|\t\"'=\n\r\\\ufeff", "id", "cui", "name", A])))
+def test_any_text_is_read_or_refused_but_never_crashes(parts):
+    text = "".join(parts)
+    with contextlib.suppress(InputError):
+        table = parse_labels(text, "f")
+        assert all(image and all(concepts) for image, concepts in table.concepts.items())
+    for parse in (parse_names, parse_ids, lambda *file: groups_from_table(["a", "b"], *file)):
+        with contextlib.suppress(InputError):
+            assert parse(text, "f")
