@@ -105,8 +105,7 @@ class Detector:
         self, images: Image | Iterable[Image]
     ) -> Iterator[tuple[dict[str, np.ndarray], list[str | None]]]:
         """For each batch: the readable images' vectors, and each image's failure or None."""
-        is_stack = isinstance(images, np.ndarray) and images.ndim == 4
-        remaining = iter([images] if isinstance(images, Image) and not is_stack else images)
+        remaining = _each(images)
         while True:
             batches = {name: VectorBatch(feature) for name, feature in self.model.features.items()}
             failures: list[str | None] = []
@@ -126,6 +125,12 @@ class Detector:
 
 def as_queries(vectors: Mapping[str, np.ndarray]) -> dict[str, Queries]:
     return {name: Queries(np.asarray(rows)) for name, rows in vectors.items()}
+
+
+def _each(images: Image | Iterable[Image]) -> Iterator[Image]:
+    if isinstance(images, np.ndarray):
+        return iter(images if images.ndim == 4 else [images])
+    return iter([images] if isinstance(images, str | bytes | os.PathLike | Location) else images)
 
 
 def picture_of(image: Image) -> Picture:

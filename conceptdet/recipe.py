@@ -20,6 +20,10 @@ class Member(Settings, frozen=True):
     scorer: str
     weight: Positive = 1.0
 
+    def __post_init__(self) -> None:
+        for field in ("feature", "scorer"):
+            msgspec.structs.force_setattr(self, field, getattr(self, field).lower())
+
 
 class _Outline(Settings, frozen=True):
     members: Annotated[tuple[dict[str, Any], ...], msgspec.Meta(min_length=1)]

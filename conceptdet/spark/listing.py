@@ -1,10 +1,11 @@
 """Listing an archive on the executors, in rounds: a task walks so far, and hands back the rest."""
 
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import islice
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -71,9 +72,10 @@ def list_images(engine: Engine, root: Location) -> Listing:
     )
 
 
-def frame_of(engine: Engine, files: pa.Table) -> DataFrame:
-    """A table on the driver, such as the training images, as a DataFrame."""
-    return engine.keep(engine.generate(pa.Table.to_batches, [files], files.schema))
+def frame_of(engine: Engine, files: Sequence[dict[str, Any]]) -> DataFrame:
+    """Rows of `FILES` on the driver, such as the training images, as a DataFrame."""
+    table = pa.Table.from_pylist(files, FILES)
+    return engine.keep(engine.generate(lambda rows: rows.to_batches(), [table], FILES))
 
 
 def _continue(root: Location, batches: Batches) -> Batches:

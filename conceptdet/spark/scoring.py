@@ -1,8 +1,4 @@
-"""From cached vectors to neighbours, scores and concepts.
-
-k-NN is a block nested-loop join: each task's block of queries meets every block of the reference,
-which it maps from storage, so neither side is shuffled and neither has to fit in memory.
-"""
+"""From cached vectors to scores and concepts."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -72,7 +68,7 @@ def detect(
     return engine.run(transform(described, partial(_detect, parcel, ranked), DETECTIONS), "Scoring")
 
 
-def vectors_of(engine: Engine, described: DataFrame, column: VectorColumn) -> DataFrame:
+def vectors_of(described: DataFrame, column: VectorColumn) -> DataFrame:
     """`id` and `vector` for the readable rows of `describe`."""
     return transform(described, partial(vector_batches, column), VECTORS)
 

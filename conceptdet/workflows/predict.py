@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from conceptdet.errors import InputError
 from conceptdet.labels.ids import parse_ids
-from conceptdet.labels.matching import match_ids
 from conceptdet.labels.runs import DEFAULT_FORM
 from conceptdet.labels.wording import counted
 from conceptdet.scorers.picking import Picking
@@ -26,7 +25,7 @@ from conceptdet.storage.runs import check_run_destination, is_submission, write_
 from conceptdet.storage.tables import table_in
 from conceptdet.storage.text import read_text
 from conceptdet.workflows.accounts import Accounts, Row, rows_of
-from conceptdet.workflows.selection import candidates, ids_of, table_of
+from conceptdet.workflows.selection import find_wanted
 
 log = logging.getLogger(__name__)
 
@@ -61,11 +60,8 @@ def predict(job: PredictJob) -> Accounts:
             listing = accounts.list_images(engine, root)
             files, count = listing.files, listing.count
         else:
-            found, _ = candidates(engine, [root], wanted, accounts)
-            meant = dict(zip(wanted, match_ids(wanted, ids_of(found), str(job.ids)), strict=True))
-            chosen = set(meant.values())
-            table = table_of([file for file in found if file["id"] in chosen])
-            files, count = frame_of(engine, table), len(table)
+            found, meant = find_wanted(engine, root, wanted, str(job.ids), accounts)
+            files, count = frame_of(engine, found), len(found)
         described = describe(engine, files, list(model.features.values()), count, job.vectors)
         depth = job.scores_per_image if scores else int(is_submission(out))
         detections = engine.stream(detect(engine, described, [model], depth), "Scoring")

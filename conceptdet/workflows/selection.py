@@ -5,16 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-import pyarrow as pa
-
 from conceptdet.errors import InputError
-from conceptdet.labels.groups import default_groups, groups_by_pattern, groups_from_table
-from conceptdet.labels.matching import match_key, match_labels
+from conceptdet.labels.groups import Grouping, default_groups, groups_by_pattern, groups_from_table
+from conceptdet.labels.matching import match_ids, match_key, match_labels
 from conceptdet.labels.reader import LabelTable, parse_labels
 from conceptdet.labels.wording import counted
 from conceptdet.spark.engine import Engine
-from conceptdet.spark.listing import FILES
 from conceptdet.storage.location import Location
 from conceptdet.storage.text import read_text
 from conceptdet.workflows.accounts import Accounts, Row, rows_of
@@ -60,12 +56,18 @@ def candidates(
     return sorted(found.values(), key=lambda row: (row["id"], row["uri"])), total
 
 
+def find_wanted(
+    engine: Engine, root: Location, wanted: Sequence[str], source: str, accounts: Accounts
+) -> tuple[list[Row], dict[str, str | None]]:
+    """The files of the wanted ids, and the image's own id, if there is one, for each of them."""
+    files, _ = candidates(engine, [root], wanted, accounts)
+    meant = dict(zip(wanted, match_ids(wanted, ids_of(files), source), strict=True))
+    chosen = set(meant.values())
+    return [file for file in files if file["id"] in chosen], meant
+
+
 def ids_of(files: Iterable[Row]) -> list[str]:
     return list(dict.fromkeys(file["id"] for file in files))
-
-
-def table_of(files: Sequence[Row]) -> pa.Table:
-    return pa.Table.from_pylist(files, FILES)
 
 
 def find_labelled(
@@ -82,16 +84,15 @@ def find_labelled(
     files = [file for file in files if file["id"] in labels]
     if total > len(files):
         log.info("Left out, having no label: %s.", counted(total - len(files), "file"))
-    numbers = _group_numbers(list(labels), groups)
-    return Labelled(files, labels, dict(zip(labels, numbers.tolist(), strict=True)))
-
-
-def _group_numbers(ids: list[str], groups: str | None) -> np.ndarray:
-    if groups is None:
-        grouping = default_groups(ids)
-    elif "://" in groups or Location.of(groups).exists():
-        grouping = groups_from_table(ids, read_text(groups), groups)
-    else:
-        grouping = groups_by_pattern(ids, groups)
+    grouping = group_images(list(labels), groups)
     log.info("Groups: %s.", grouping.rule)
-    return grouping.numbers
+    return Labelled(files, labels, dict(zip(labels, grouping.numbers.tolist(), strict=True)))
+
+
+def group_images(ids: Sequence[str], groups: str | None) -> Grouping:
+    """By `--groups`: a file if there is one of that name, else a pattern."""
+    if groups is None:
+        return default_groups(ids)
+    if Location.of(groups).exists():
+        return groups_from_table(ids, read_text(groups), groups)
+    return groups_by_pattern(ids, groups)

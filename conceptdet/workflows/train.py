@@ -10,7 +10,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from conceptdet.errors import InputError
-from conceptdet.labels.names import parse_names
+from conceptdet.labels.names import names_for, parse_names
 from conceptdet.recipe import Recipe
 from conceptdet.scorers.registry import scorer_class
 from conceptdet.scorers.tuning import Member, fit_members
@@ -33,7 +33,7 @@ from conceptdet.storage.text import read_text
 from conceptdet.workflows.accounts import Accounts, Row, rows_of
 from conceptdet.workflows.features import FeatureShelf
 from conceptdet.workflows.recipes import load_recipe
-from conceptdet.workflows.selection import Labelled, find_labelled, read_label_tables, table_of
+from conceptdet.workflows.selection import Labelled, find_labelled, read_label_tables
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def fit_models(
 ) -> Trained:
     """Train several recipes, extracting each of their features once."""
     shelf.learn(engine, labelled.files)
-    files = frame_of(engine, table_of(labelled.files))
+    files = frame_of(engine, labelled.files)
     described = describe(engine, files, shelf.features, len(labelled.files), vectors)
     found = accounts.images(rows_of(engine.stream(described, "Extracting")))
     rows = sorted((row for row in found if row["status"] == Status.OK), key=lambda row: row["id"])
@@ -130,11 +130,6 @@ def fit_models(
         trained.models.append(Model(recipe, features, images, own, states, decision))
         trained.seconds.append(time.perf_counter() - start + sum(r.seconds for r in ready.values()))
     return trained
-
-
-def names_for(concepts: Sequence[str], names: dict[str, str]) -> dict[str, str]:
-    by_key = {concept.casefold(): name for concept, name in names.items()}
-    return {c: by_key[c.casefold()] for c in concepts if c.casefold() in by_key}
 
 
 def _training_images(rows: Sequence[Row], labelled: Labelled) -> TrainingImages:

@@ -1,0 +1,39 @@
+import dataclasses
+import json
+
+import click
+
+from conceptdet.cli import options
+
+
+@click.command()
+@click.argument("image")
+@options.model
+@click.option(
+    "--examples",
+    type=click.IntRange(1, 50),
+    default=3,
+    show_default=True,
+    help="Training images to show for each concept.",
+)
+@options.as_json
+@options.report
+def explain(image: str, model: str, examples: int, as_json: bool, report: str | None) -> None:
+    """Show an image's concepts, and the most similar training images that carry each."""
+    from conceptdet.labels.wording import printable
+    from conceptdet.workflows.explain import explain, write_page
+
+    explanation = explain(image, model, examples)
+    if report:
+        write_page(explanation, report)
+    if as_json:
+        click.echo(json.dumps(dataclasses.asdict(explanation)))
+        return
+    for evidence in explanation.concepts:
+        measure = "score" if evidence.probability is None else "probability"
+        name = f" ({evidence.name})" if evidence.name else ""
+        click.echo(printable(f"{evidence.concept}{name}: {measure} {evidence.score:.2f}"))
+        for example in evidence.similar:
+            click.echo(printable(f"    like {example.id} (similarity {example.similarity:.2f})"))
+    if not explanation.concepts:
+        click.echo("The model finds no concept in this image.")

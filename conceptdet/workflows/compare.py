@@ -1,0 +1,189 @@
+"""`compare`: many presets in one session, sharing features, codebooks and neighbour lists."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptdet.detector import picture_of
+from conceptdet.errors import InputError
+from conceptdet.evaluation.comparison import Comparison, compare_runs
+from conceptdet.evaluation.scores import Labels, best_constant
+from conceptdet.labels.groups import Grouping, hold_out
+from conceptdet.labels.reader import LabelTable
+from conceptdet.labels.wording import counted, listed
+from conceptdet.recipe import Recipe
+from conceptdet.spark.engine import Engine
+from conceptdet.spark.extraction import describe
+from conceptdet.spark.listing import frame_of
+from conceptdet.spark.reading import Status
+from conceptdet.spark.scoring import detect
+from conceptdet.spark.session import open_engine
+from conceptdet.storage.listing import check_root
+from conceptdet.storage.location import Location
+from conceptdet.storage.runs import write_run
+from conceptdet.workflows.accounts import Accounts, Row, rows_of
+from conceptdet.workflows.evaluate import read_truth, write_report
+from conceptdet.workflows.features import FeatureShelf
+from conceptdet.workflows.recipes import sweep
+from conceptdet.workflows.selection import (
+    Labelled,
+    find_labelled,
+    find_wanted,
+    group_images,
+    read_label_tables,
+)
+from conceptdet.workflows.train import Trained, TrainingInput, fit_models
+
+log = logging.getLogger(__name__)
+
+PUBLISHED = (
+    *("sift-perceptron", "sift-perceptron-balanced"),
+    *("pknn-cedd", "pknn-cedd-4x4", "pknn-fcth", "pknn-fcth-4x4", "pknn-gboc", "pknn-dsift"),
+    *("rwr-gboc", "rwr-dsift", "fusion-fcth", "fusion-cedd"),
+)
+CONSTANT = "constant"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareJob(TrainingInput):
+    out: str
+    configs: Sequence[str] = ()
+    test_images: str | None = None
+    truth: str | None = None
+    test_share: float = 0.2
+
+
+@dataclass(frozen=True)
+class _TestSet:
+    files: list[Row]
+    truth: Labels
+    meant: dict[str, str | None]
+    """The image's own id for each id of the truth."""
+    groups: Grouping
+
+
+def compare(job: CompareJob) -> Comparison:
+    out, recipes = Location.of(job.out), _deepest_first(job)
+    roots, tables, names = job.checked_roots(), read_label_tables(job.labels), job.read_names()
+    truth = _checked_truth(job, out)
+    shelf, accounts = FeatureShelf(recipes), Accounts()
+    with open_engine(job.master, job.cache) as engine:
+        labelled = find_labelled(engine, roots, tables, job.groups, accounts)
+        if truth:
+            test = _given_test_set(engine, job, truth, accounts)
+        else:
+            labelled, test = _split(labelled, job.test_share, recipes[0].seed)
+        trained = fit_models(engine, recipes, shelf, labelled, job.vectors, accounts)
+        runs, seconds, tested = _run_all(engine, trained, shelf, test, job.vectors, accounts)
+    log.info("%s.", accounts)
+    _warn_of_twins(trained.rows, tested)
+
+    for name, run in runs.items():
+        write_run(out / f"{name}.csv", run.items())
+    if not truth:
+        write_run(out / "held-out/truth.csv", test.truth.items())
+    runs[CONSTANT] = dict.fromkeys(test.truth, best_constant(labelled.labels.values()))
+    comparison = compare_runs(test.truth, runs, seconds, groups=test.groups)
+    (out / "results.csv").write_bytes(comparison.results_csv().encode())
+
+    uris = {row["id"]: row["uri"] for row in tested if row["status"] == Status.OK and row["hash"]}
+
+    def pixels(id: str) -> np.ndarray | None:
+        return picture_of(uris[test.meant[id]]).pixels if test.meant[id] in uris else None
+
+    frequencies = Counter(concept for row in labelled.labels.values() for concept in row)
+    write_report(out / "report.html", comparison, names, frequencies, pixels)
+    return comparison
+
+
+def _deepest_first(job: CompareJob) -> list[Recipe]:
+    """The recipes, those with the most neighbours first, so that one search serves the rest."""
+    recipes = sweep(job.configs or PUBLISHED, job.assignments)
+    return sorted(recipes, key=lambda r: -max(getattr(s, "k", 0) for s in r.scorers.values()))
+
+
+def _checked_truth(job: CompareJob, out: Location) -> LabelTable | None:
+    if out.info().is_file:
+        raise InputError(f"{out} is a file; give --out a folder")
+    if job.test_images is None and job.truth is None:
+        return None
+    if job.test_images is None or job.truth is None:
+        raise InputError("give both --test-images and --truth, or neither to hold some images out")
+    check_root(Location.of(job.test_images))
+    return read_truth(job.truth)
+
+
+def _given_test_set(
+    engine: Engine, job: CompareJob, truth: LabelTable, accounts: Accounts
+) -> _TestSet:
+    ids, root = list(truth.concepts), Location.of(str(job.test_images))
+    files, meant = find_wanted(engine, root, ids, truth.source, accounts)
+    # A file of groups speaks of the training images; a pattern fits any.
+    is_pattern = job.groups is not None and not Location.of(job.groups).exists()
+    groups = group_images(ids, job.groups if is_pattern else None)
+    return _TestSet(files, truth.concepts, meant, groups)
+
+
+def _split(labelled: Labelled, share: float, seed: int) -> tuple[Labelled, _TestSet]:
+    ids = np.array(list(labelled.labels), object)
+    numbers = np.array([labelled.groups[id] for id in ids])
+    is_held = hold_out(numbers, share, seed)
+    held = labelled.only(ids[is_held])
+    if not any(held.labels.values()):
+        raise InputError("no held-out image has a concept; raise --test-share, or give a test set")
+    log.info(
+        "Held out %s of %s, in whole groups.", f"{is_held.sum():,}", counted(len(ids), "image")
+    )
+    groups = Grouping(numbers[is_held], "those of the split")
+    test = _TestSet(held.files, held.labels, {id: id for id in held.labels}, groups)
+    return labelled.only(ids[~is_held]), test
+
+
+def _run_all(
+    engine: Engine,
+    trained: Trained,
+    shelf: FeatureShelf,
+    test: _TestSet,
+    vectors: str | None,
+    accounts: Accounts,
+) -> tuple[dict[str, Labels], dict[str, float], list[Row]]:
+    """Each model's run and seconds, and the test images as `describe` left them.
+
+    A model's seconds are its share of the work, as if it ran alone: shared extraction counts in
+    full for each, a shared neighbour search for the first, and what was cached for nothing.
+    """
+    features = shelf.features
+    described = describe(engine, frame_of(engine, test.files), features, len(test.files), vectors)
+    tested = list(accounts.images(rows_of(engine.stream(described, "Extracting"))))
+    found: dict[int, dict[str | None, Sequence[str]]] = defaultdict(dict)
+    scoring = np.zeros(len(trained.models))
+    for row in rows_of(engine.stream(detect(engine, described, trained.models), "Scoring")):
+        if row["status"] == Status.OK:
+            found[row["model"]][row["id"]] = row["concepts"]
+            scoring[row["model"]] += row["seconds"]
+    spent = np.sum([row["seconds"] for row in trained.rows + tested], axis=0)
+    extraction = {feature.fingerprint: time for feature, time in zip(features, spent, strict=True)}
+
+    runs: dict[str, Labels] = {}
+    seconds = {}
+    for number, model in enumerate(trained.models):
+        name = model.recipe.name
+        runs[name] = {id: found[number].get(image, ()) for id, image in test.meant.items()}
+        on_workers = scoring[number] + sum(
+            extraction[f.fingerprint] for f in model.features.values()
+        )
+        seconds[name] = float(trained.seconds[number] + on_workers / engine.workers)
+    return runs, seconds, tested
+
+
+def _warn_of_twins(training: Sequence[Row], test: Sequence[Row]) -> None:
+    seen = {row["hash"]: row["id"] for row in training if row["hash"]}
+    if twins := [f"{row['id']} = {seen[row['hash']]}" for row in test if row["hash"] in seen]:
+        log.warning(
+            "Identical to a training image, which flatters every score: %s: %s",
+            counted(len(twins), "test image"),
+            listed(twins),
+        )

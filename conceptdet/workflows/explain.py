@@ -1,0 +1,97 @@
+"""`explain`: an image's concepts, each with the most similar training images that carry it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from conceptdet.blocks import Blocks
+from conceptdet.detector import Detector
+from conceptdet.errors import InputError
+from conceptdet.images.failures import NotAnImage, Unreadable
+from conceptdet.images.picture import Picture
+from conceptdet.scorers.neighbours import nearest
+from conceptdet.storage.location import Location
+from conceptdet.storage.model import Model, load_model
+from conceptdet.storage.pictures import read_picture
+
+
+@dataclass(frozen=True)
+class Example:
+    id: str
+    path: str
+    similarity: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    concept: str
+    name: str | None
+    score: float
+    probability: float | None
+    """The score again, where the model is calibrated."""
+    similar: list[Example]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    image: str
+    model: str
+    concepts: list[Evidence]
+
+
+def explain(image: str, model_dir: str, examples: int = 3) -> Explanation:
+    picture = _picture(image)
+    model = load_model(Location.of(model_dir))
+    detector = Detector(model)
+    vectors = {name: feature.describe([picture]) for name, feature in model.features.items()}
+    [prediction] = detector.predict_vectors(vectors)
+    # Similar by the feature that counts most in the fused score.
+    leading = model.recipe.members[int(np.argmax(model.decision.weights))].feature
+    evidence = [
+        Evidence(
+            concept,
+            model.names.get(concept),
+            score,
+            score if detector.is_calibrated else None,
+            _similar(model, leading, vectors[leading], concept, examples),
+        )
+        for concept, score in zip(prediction.concepts, prediction.scores, strict=True)
+    ]
+    return Explanation(image, model.recipe.name, evidence)
+
+
+def write_page(explanation: Explanation, file: str) -> None:
+    from conceptdet.report.page import render, thumbnail
+
+    def shown(path: str) -> str | None:
+        try:
+            return thumbnail(read_picture(Location.of(path)).pixels)
+        except (Unreadable, NotAnImage, OSError):
+            return None  # A model may have moved away from its training images.
+
+    similar = {example.path for concept in explanation.concepts for example in concept.similar}
+    thumbnails = {path: shown(path) for path in {explanation.image, *similar}}
+    page = render("explain.html", explanation=explanation, thumbnails=thumbnails)
+    Location.of(file).write_bytes(page.encode())
+
+
+def _picture(image: str) -> Picture:
+    location = Location.of(image)
+    if not location.info().is_file:
+        raise InputError(f"{image} is not a file; give one image")
+    try:
+        return read_picture(location)
+    except (Unreadable, NotAnImage) as failure:
+        raise InputError(f"{image} cannot be read as an image: {failure}") from None
+
+
+def _similar(
+    model: Model, feature: str, vector: np.ndarray, concept: str, count: int
+) -> list[Example]:
+    images, training = model.images, model.training_set(feature)
+    carriers = images.labels[:, [images.concepts.index(concept)]].nonzero()[0]
+    found = nearest(vector, Blocks.of(training.vectors.take(carriers)), training.space, count)
+    return [
+        Example(images.ids[row], images.uris[row], float(similarity))
+        for row, similarity in zip(carriers[found.rows[0]], found.similarities[0], strict=True)
+    ]

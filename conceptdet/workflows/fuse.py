@@ -1,0 +1,126 @@
+"""`fuse`: the score files of several models or tools to one run file."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from statistics import fmean
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from conceptdet.errors import InputError
+from conceptdet.labels.concepts import concept_key
+from conceptdet.labels.ids import parse_ids
+from conceptdet.labels.matching import match_ids, match_key, match_labels
+from conceptdet.labels.reader import LabelTable
+from conceptdet.labels.runs import DEFAULT_FORM
+from conceptdet.scorers.picking import MOST_CONCEPTS, Picking, tune_picking
+from conceptdet.spark.fusion import fuse_scores, padded, pick_concepts, read_scores
+from conceptdet.spark.session import open_engine
+from conceptdet.storage.location import Location
+from conceptdet.storage.runs import check_run_destination, is_submission, write_run
+from conceptdet.storage.score_files import ScoreNotes, read_notes
+from conceptdet.storage.tables import SCORES, parquet_files
+from conceptdet.storage.text import read_text
+from conceptdet.workflows.accounts import Row, rows_of
+from conceptdet.workflows.selection import read_label_tables
+
+PAPER_COUNT = 6
+"""What IPL gave each image; the rule where nothing better is known."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FuseJob:
+    sources: Sequence[str]
+    out: str
+    weights: Sequence[float] = ()
+    top: int | None = None
+    threshold: float | None = None
+    labels: str | None = None
+    ids: str | None = None
+    form: str = DEFAULT_FORM
+    master: str | None = None
+    cache: str | None = None
+
+
+def fuse(job: FuseJob) -> Picking:
+    """Write the run, and return the rule that picked its concepts."""
+    out, weights = Location.of(job.out), job.weights or [1.0] * len(job.sources)
+    _check(job, out, weights)
+    sources = [parquet_files(Location.of(source), SCORES) for source in job.sources]
+    tables = read_label_tables([job.labels] if job.labels else [])
+    wanted = parse_ids(read_text(job.ids), job.ids) if job.ids else None
+    with open_engine(job.master, job.cache) as engine:
+        rankings = engine.run(fuse_scores(read_scores(engine, sources), weights), "Fusing")
+        if tables:
+            picking = _tuned(rows_of(engine.stream(rankings, "Tuning")), tables[0])
+        elif job.top is not None:
+            picking = Picking("top", job.top)
+        elif job.threshold is not None:
+            picking = Picking("threshold", threshold=job.threshold)
+        else:
+            picking = _inherited([read_notes(files[0]) for files in sources], weights)
+        picked = engine.run(pick_concepts(rankings, picking), "Picking")
+        rows = rows_of(engine.stream(picked, "Writing"))
+        if wanted is not None:
+            rows = _selected(rows, wanted, str(job.ids))
+        write_run(out, ((row["id"], row["concepts"]) for row in rows), job.form)
+    return picking
+
+
+def _check(job: FuseJob, out: Location, weights: Sequence[float]) -> None:
+    check_run_destination(out, job.labels, job.ids, *job.sources)
+    if is_submission(out):
+        raise InputError("fuse writes a run file, not a submission; give --out a .csv name")
+    if len(weights) != len(job.sources):
+        raise InputError(f"give --weight once for each of the {len(job.sources)} sources, or never")
+    if not all(map(math.isfinite, [*weights, job.threshold or 0])):
+        raise InputError("--weight and --threshold take finite numbers")
+    if sum(rule is not None for rule in (job.top, job.threshold, job.labels)) > 1:
+        raise InputError("--top, --threshold and --labels each choose the rule; give one of them")
+
+
+def _inherited(notes: Sequence[ScoreNotes | None], weights: Sequence[float]) -> Picking:
+    """The sources' own rule where they agree on its kind: thresholds add as scores do."""
+    ours = [note for note in notes if note]
+    rules = [note.picking for note in ours]
+    kinds = {rule.rule for rule in rules} if len(ours) == len(notes) else set()
+    if kinds == {"positive"}:
+        return Picking("positive")
+    if kinds == {"threshold"}:
+        return Picking(
+            "threshold",
+            threshold=sum(w * rule.threshold for w, rule in zip(weights, rules, strict=True)),
+            relative=fmean(rule.relative for rule in rules),
+            at_least=min(rule.at_least for rule in rules),
+        )
+    counts = [n.picking.count if n.picking.rule == "top" else n.usual_count for n in ours]
+    return Picking("top", int(fmean(counts or [PAPER_COUNT]) + 0.5))
+
+
+def _tuned(rankings: Iterable[Row], table: LabelTable) -> Picking:
+    known = _named(rankings, table.concepts)
+    truth = match_labels([table], list(known), "the score files")
+    # Columns are places in an image's ranking; the concepts that it lacks go past the end.
+    hits = np.zeros((len(truth), MOST_CONCEPTS + max(map(len, truth.values()))), np.float32)
+    for row, (id, concepts) in zip(hits, truth.items(), strict=True):
+        true = set(map(concept_key, concepts))
+        found = [concept_key(concept) in true for concept in known[id]["concepts"]]
+        row[: len(found)] = found
+        row[MOST_CONCEPTS : MOST_CONCEPTS + len(true) - sum(found)] = 1
+    scores = padded([known[id]["scores"] for id in truth], hits.shape[1])
+    return tune_picking(scores, csr_array(hits))
+
+
+def _selected(rows: Iterable[Row], wanted: Sequence[str], source: str) -> Iterator[Row]:
+    known = _named(rows, wanted)
+    for id, image in zip(wanted, match_ids(wanted, list(known), source), strict=True):
+        yield {"id": id, "concepts": known[image]["concepts"] if image else []}
+
+
+def _named(rows: Iterable[Row], wanted: Iterable[str]) -> dict[str, Row]:
+    """The rows that the wanted ids might mean, and the first one, for a message to show."""
+    keys, remaining = set(map(match_key, wanted)), iter(rows)
+    kept = [*islice(remaining, 1), *(row for row in remaining if match_key(row["id"]) in keys)]
+    return {row["id"]: row for row in kept}

@@ -1,0 +1,28 @@
+import os
+
+import jax
+import numpy as np
+import pytest
+
+from conceptdet.config.settings import Settings
+from conceptdet.features.contract import Feature
+from conceptdet.spark.cards import serve
+
+
+class Doubling(Feature):
+    def prepare(self, picture):
+        raise NotImplementedError
+
+    def finish(self, prepared):
+        return np.append(jax.numpy.asarray(prepared) * 2, os.getpid())
+
+
+def test_every_workers_batches_are_finished_in_the_one_process_that_holds_the_device(engine):
+    cards, stop = serve({"column": Doubling(Settings(), {})}, jax.devices()[:1])
+    try:
+        results = engine.map(lambda n: cards.finish("column", np.array([n])), range(4), "Test")
+        assert [row.tolist() for row in results] == [[2 * n, os.getpid()] for n in range(4)]
+        with pytest.raises(RuntimeError, match="absent"):
+            cards.finish("absent", np.zeros(1))
+    finally:
+        stop()

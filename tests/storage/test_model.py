@@ -1,0 +1,78 @@
+import json
+import shutil
+
+import pytest
+
+import conceptdet
+from conceptdet.errors import InputError
+from conceptdet.storage.location import Location
+from conceptdet.storage.model import check_destination, load_model, save_model
+
+
+@pytest.fixture
+def model(trained, tmp_path):
+    return shutil.copytree(trained("fusion-cedd", "k=5"), tmp_path / "model")
+
+
+def parts(model):
+    return sorted(path for path in model.glob("parts-*/**/*") if path.is_file())
+
+
+def test_a_moved_and_resaved_model_has_the_same_fingerprint_and_concepts(model, sample, tmp_path):
+    before = conceptdet.load(model)
+    image = sample / "test/test0_1.jpg"
+    expected = before.predict(image)
+    save_model(before.model, Location.of(tmp_path / "copy"))
+    shutil.rmtree(model)
+    after = conceptdet.load(tmp_path / "copy")
+    assert after.model.fingerprint == before.model.fingerprint
+    assert after.predict(image) == expected
+    assert after.names["ring"] == "Ring-shaped section"
+
+
+def test_replacing_a_model_leaves_none_of_the_old_one(model, trained):
+    save_model(load_model(Location.of(trained())), Location.of(model))
+    assert len(list(model.glob("parts-*"))) == 1
+    assert conceptdet.load(model).model.recipe.name == "pknn-cedd"
+
+
+def test_a_flipped_bit_or_a_missing_file_in_any_part_is_named(model):
+    assert {part.suffix for part in parts(model)} == {".npy", ".parquet", ".safetensors"}
+    for part in parts(model):
+        whole = part.read_bytes()
+        part.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
+        with pytest.raises(InputError, match=f"{part.name} is damaged"):
+            conceptdet.load(model)
+        part.unlink()
+        with pytest.raises(InputError, match=f"{part.name} is missing"):
+            conceptdet.load(model)
+        part.write_bytes(whole)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "damaged"),
+        (lambda text: text.replace('"ring"', '"rang"'), "damaged"),
+        (lambda text: json.dumps(json.loads(text) | {"version": 2}), "newer format version 2"),
+    ],
+)
+def test_a_damaged_or_newer_manifest_is_named(model, change, message):
+    manifest = model / "manifest.json"
+    manifest.write_text(change(manifest.read_text()))
+    with pytest.raises(InputError, match=message):
+        conceptdet.load(model)
+
+
+def test_a_killed_training_leaves_a_folder_that_is_refused_but_can_be_trained_into(model):
+    (model / "manifest.json").unlink()
+    with pytest.raises(InputError, match="incomplete"):
+        conceptdet.load(model)
+    check_destination(Location.of(model), overwrite=False)
+
+
+@pytest.mark.parametrize("name", ["thesis.tex", "manifest.json"])
+def test_a_folder_with_other_files_is_never_overwritten(tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(InputError, match=name):
+        check_destination(Location.of(tmp_path), overwrite=True)
