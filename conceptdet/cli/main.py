@@ -25,6 +25,8 @@ COMMANDS = {
     "check": "check:check",
 }
 
+_WRONG_CALL = (InputError, PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError)
+
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -51,4 +53,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
         conceptdet(arguments, prog_name="conceptdet")
     except (InputError, JobError, OSError) as error:
         click.echo(f"Error: {error}", err=True)
-        sys.exit(2 if isinstance(error, InputError | PermissionError) else 1)
+        sys.exit(2 if isinstance(error, _WRONG_CALL) else 1)

@@ -49,7 +49,8 @@ class Listing:
 
 def list_images(engine: Engine, root: Location) -> Listing:
     check_root(root)
-    entries = engine.generate(lambda folder: _entries(root, [folder]), [""], _ENTRIES)
+    cache = engine.cache.root
+    entries = engine.generate(lambda folder: _entries(root, cache, [folder]), [""], _ENTRIES)
     rounds: list[DataFrame] = []
     counts: Counter[str] = Counter()
     while True:
@@ -61,7 +62,7 @@ def list_images(engine: Engine, root: Location) -> Listing:
             break
         tasks = min(found["folder"], 4 * engine.workers)
         folders = entries.where("kind = 'folder'").select("path").repartition(tasks)
-        entries = transform(folders, partial(_continue, root), _ENTRIES)
+        entries = transform(folders, partial(_continue, root, cache), _ENTRIES)
     everything = reduce(lambda first, second: first.union(second), rounds)
     return Listing(
         files=everything.where("kind = 'file'").select(*FILES.names),
@@ -78,17 +79,19 @@ def frame_of(engine: Engine, files: Sequence[dict[str, Any]]) -> DataFrame:
     return engine.keep(engine.generate(lambda rows: rows.to_batches(), [table], FILES))
 
 
-def _continue(root: Location, batches: Batches) -> Batches:
-    return _entries(root, sorted(path for batch in batches for path in batch["path"].to_pylist()))
+def _continue(root: Location, cache: Location, batches: Batches) -> Batches:
+    return _entries(
+        root, cache, sorted(path for batch in batches for path in batch["path"].to_pylist())
+    )
 
 
-def _entries(root: Location, folders: list[str]) -> Batches:
-    rows = _walk(root, deque(folders))
+def _entries(root: Location, cache: Location, folders: list[str]) -> Batches:
+    rows = _walk(root, cache, deque(folders))
     while chunk := list(islice(rows, _BATCH_ROWS)):
         yield pa.RecordBatch.from_pylist(chunk, _ENTRIES)
 
 
-def _walk(root: Location, pending: deque[str]) -> Iterator[dict[str, str | int]]:
+def _walk(root: Location, cache: Location, pending: deque[str]) -> Iterator[dict[str, str | int]]:
     # Bounded by count, not by time: a task that is run again must hand back the same folders.
     budget = len(pending) + _FOLDERS_A_TASK["disk" if root.is_local else "store"]
     while pending and budget:
@@ -96,7 +99,8 @@ def _walk(root: Location, pending: deque[str]) -> Iterator[dict[str, str | int]]
         subfolders = []
         for entry in list_folder(root, pending.popleft()):
             if isinstance(entry, Subfolder):
-                subfolders.append(entry.path)
+                if root / entry.path != cache:  # It is there by default after `--images .`.
+                    subfolders.append(entry.path)
             elif isinstance(entry, ImageFile):
                 yield _file_row(root, entry)
             elif entry.path:

@@ -26,13 +26,14 @@ def folder(sample, tmp_path):
 
 
 def test_every_file_is_accounted_for_in_natural_order(cli, trained, folder):
-    told = cli("predict", "--images", folder, "--model", trained(), "--out", "run.csv")
+    call = ["predict", "--images", folder, "--model", trained(), "--out", "run.csv"]
+    told = cli(*call, "--cache", folder / "cache")
     run = read_run("run.csv")
     assert list(run) == [".hidden", "1.2.840.99", *ODD_NAMES[:2], "empty", "x_2", "x_10"]
     assert [id for id, concepts in run.items() if not concepts] == ["empty"]
     assert "empty.png: empty file" in told.err
     assert "6 images read, 1 failed, 2 other files skipped" in told.out
-    assert not list(Path(".conceptdet/scratch").iterdir())
+    assert not list((folder / "cache/scratch").iterdir())
 
 
 def test_spark_gives_the_detectors_concepts_and_scores(cli, trained, sample):
