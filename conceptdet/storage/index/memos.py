@@ -1,0 +1,70 @@
+"""Facts kept beside the table. Each stays true whatever the version, so they need no commit."""
+
+import hashlib
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from conceptdet.images import READER_VERSION
+from conceptdet.storage.index import OWN
+from conceptdet.storage.index.parts import opened
+from conceptdet.storage.location import Location
+
+MARKS = pa.schema({"mark": pa.string(), "passed": pa.string()})
+ERASED = "erased"
+
+
+def mark_of(path: str, size: int, microseconds: int) -> str:
+    """Recognises a file that has not changed, without keeping its name."""
+    return hashlib.sha256(f"{READER_VERSION}/{size}/{microseconds}/{path}".encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Memos:
+    table: Location
+
+    def erased(self) -> frozenset[str]:
+        """The hashes of content that no run may add."""
+        tables = map(read_memo, self._files("erased"))
+        return frozenset(hash for table in tables for hash in table["hash"].to_pylist())
+
+    def note_erased(self, hashes: Iterable[str]) -> None:
+        self._write("erased", pa.table({"hash": pa.array(sorted(hashes), pa.string())}))
+
+    def passed(self) -> list[Location]:
+        """Tables of `MARKS`: the files that have no row, being `skipped` or `erased`."""
+        return self._files("passed")
+
+    def note_passed(self, marks: Mapping[str, str]) -> None:
+        self._write("passed", pa.table([list(marks), list(marks.values())], schema=MARKS))
+
+    def merge_passed(self, files: list[Location]) -> None:
+        marks = pa.concat_tables(map(read_memo, files))
+        self._write("passed", marks.group_by(MARKS.names).aggregate([]))
+        for file in files:
+            file.remove()
+
+    def caches(self) -> list[Location]:
+        return [Location(read_memo(file)["uri"][0].as_py()) for file in self._files("caches")]
+
+    def note_cache(self, cache: Location) -> None:
+        if cache not in self.caches():
+            self._write("caches", pa.table({"uri": [cache.uri]}))
+
+    def _files(self, kind: str) -> list[Location]:
+        folder = self.table / OWN / kind
+        return [folder / e.base_name for e in folder.entries() if e.base_name.endswith(".memo")]
+
+    def _write(self, kind: str, rows: pa.Table) -> None:
+        if len(rows):
+            # Parquet, but under a name that no reader's `**/*.parquet` takes for rows.
+            with (self.table / OWN / kind / f"{uuid.uuid4().hex}.memo").create() as stream:
+                pq.write_table(rows, stream, write_page_checksum=True)
+
+
+def read_memo(file: Location) -> pa.Table:
+    with opened(file) as content:
+        return content.read()

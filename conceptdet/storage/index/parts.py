@@ -1,0 +1,105 @@
+"""The table's Parquet files. They never change: to revise one is to write another."""
+
+import contextlib
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from conceptdet.errors import InputError
+from conceptdet.storage.location import Location
+
+COLUMNS = pa.schema(
+    {
+        "path": pa.string(),
+        "id": pa.string(),
+        "size": pa.int64(),
+        "modified": pa.timestamp("us", "UTC"),
+        "hash": pa.string(),
+        "status": pa.string(),
+        "reason": pa.string(),
+        "concepts": pa.list_(pa.field("element", pa.string())),
+        "scores": pa.list_(pa.field("element", pa.float32())),
+        "model": pa.string(),
+        "familiarity": pa.float32(),
+        "vector": pa.binary(),
+    }
+)
+OK = "ok"
+ROW_GROUP = 8192
+_CONCEPT_LEAF = "concepts.list.element"
+
+
+def schema_with(tags: Sequence[str]) -> pa.Schema:
+    return pa.schema([*COLUMNS, *((tag, pa.string()) for tag in tags)])
+
+
+@dataclass(frozen=True, order=True)
+class Part:
+    table: Location
+    name: str
+    """Relative to the table, as the log has it."""
+    size: int
+    rows: int
+
+    @property
+    def file(self) -> Location:
+        return self.table / self.name
+
+    def read(self, columns: Sequence[str] | None = None, *, coded: bool = False) -> pa.Table:
+        """If `coded`, the concepts come as a dictionary, which is much quicker to read."""
+        with opened(self.file, coded) as file:
+            return file.read(columns, use_threads=False)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A fresh folder for the parts of one commit."""
+
+    table: Location
+    name: str
+
+    def write(self, rows: pa.Table) -> Part:
+        name = f"data/{self.name}/{uuid.uuid4().hex}.parquet"
+        with (self.table / name).create() as stream:
+            pq.write_table(
+                rows,
+                stream,
+                row_group_size=ROW_GROUP,
+                use_dictionary=["status", "reason", "model", _CONCEPT_LEAF],
+                write_statistics=False,
+                write_page_checksum=True,
+            )
+            size = stream.tell()
+        return Part(self.table, name, size, len(rows))
+
+    def discard(self) -> None:
+        (self.table / "data" / self.name).remove()
+
+
+@contextlib.contextmanager
+def opened(file: Location, coded: bool = False) -> Iterator[pq.ParquetFile]:
+    try:
+        with file.open() as source:
+            yield pq.ParquetFile(
+                source,
+                read_dictionary=[_CONCEPT_LEAF] if coded else None,
+                pre_buffer=not file.is_local,
+                page_checksum_verification=True,
+            )
+    except FileNotFoundError:
+        raise broken(file, "missing") from None
+    except (pa.ArrowInvalid, OSError) as error:
+        # Arrow raises OSError for a bad page, but also for a failing disk or store.
+        if getattr(error, "errno", None) or "AWS Error" in str(error):
+            raise
+        raise broken(file, "damaged") from None
+
+
+def broken(file: Location, state: str) -> InputError:
+    return InputError(
+        f"the index is {'incomplete' if state == 'missing' else 'damaged'}: {file} is {state}; "
+        "restore it from a copy, or build a new index with the same --cache"
+    )

@@ -1,0 +1,89 @@
+"""Merging small parts, and deleting what no version needs any more."""
+
+import errno
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import pyarrow as pa
+
+from conceptdet.blocks import Runner
+from conceptdet.storage.index.edition import EDITIONS
+from conceptdet.storage.index.parts import Draft, Part
+from conceptdet.storage.index.summaries import expire_summaries
+from conceptdet.storage.index.table import Index, Stamp
+from conceptdet.storage.location import Location
+
+PART_ROWS = 2**16
+"""About 45 MB: what it costs to change one row."""
+TOLERATED_SMALL_PARTS = 15
+_DRAFT = re.compile(r"(\d{8,})-[0-9a-f]{32}")
+
+
+def compact(index: Index, stamp: Stamp, runner: Runner, tolerated: int = 1) -> Index:
+    small = [part for part in index.parts if part.rows < PART_ROWS // 2]
+    groups = [group for group in _groups(small) if len(group) > 1]
+    if len(small) <= tolerated or not groups:
+        return index
+    merged = list(runner.map(partial(_merge, index.draft()), groups, "Compacting"))
+    return index.commit(stamp, merged, [p for group in groups for p in group], same_rows=True)
+
+
+def sweep(index: Index) -> int:
+    """Delete the files of expired versions, and those that runs left uncommitted; say how many."""
+    history = list(index.history())
+    # What the oldest kept commit removed belonged to the version before it.
+    needed = {part.name for part in index.parts}.union(*(c.removed for c in history[:-1]))
+    drafts = defaultdict(list)
+    for name in stored_files(index.location):
+        drafts[name.split("/")[1]].append(name)
+    deleted = 0
+    for draft in _closed_drafts(index, "data"):
+        strays = [name for name in drafts[draft] if name not in needed]
+        deleted += len(strays)
+        for name in [f"data/{draft}"] if strays == drafts[draft] else strays:
+            _remove(index.location / name)
+    editions = {commit.state.edition.folder for commit in history}
+    for draft in set(_closed_drafts(index, EDITIONS)) - editions:
+        _remove(index.location / EDITIONS / draft)
+    expire_summaries(index.location)
+    return deleted
+
+
+def stored_files(table: Location) -> list[str]:
+    """The names of all parts on storage, of whatever version or none."""
+    entries = (table / "data").entries(recursive=True)
+    return [entry.path.removeprefix(f"{table.path}/") for entry in entries if entry.is_file]
+
+
+def _closed_drafts(index: Index, folder: str) -> Iterator[str]:
+    """Those that can no longer be committed. A later one may belong to a run in progress."""
+    for entry in (index.location / folder).entries():
+        if (draft := _DRAFT.fullmatch(entry.base_name)) and int(draft[1]) <= index.version:
+            yield draft[0]
+
+
+def _remove(stray: Location) -> None:
+    try:
+        stray.remove()
+    except OSError as error:
+        # A run that was overtaken may still be writing there; it sweeps when it ends.
+        if error.errno != errno.ENOTEMPTY:
+            raise
+
+
+def _groups(parts: Sequence[Part]) -> list[list[Part]]:
+    groups: list[list[Part]] = []
+    room = 0
+    for part in parts:
+        if part.rows > room:
+            groups.append([])
+            room = PART_ROWS
+        groups[-1].append(part)
+        room -= part.rows
+    return groups
+
+
+def _merge(draft: Draft, parts: Sequence[Part]) -> Part:
+    return draft.write(pa.concat_tables(part.read() for part in parts).sort_by("path"))
