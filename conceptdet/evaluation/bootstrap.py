@@ -9,7 +9,7 @@ import numpy as np
 
 ROUNDS = 2_000
 CONFIDENCE = 0.95
-DRAWS_AT_ONCE = 2**18
+DRAWS_AT_ONCE = 2**16
 
 
 def paired_intervals(
@@ -25,10 +25,11 @@ def paired_intervals(
     totals = [np.bincount(group_of, row) for row in differences]
     random = np.random.default_rng(seed)
     means = np.empty((len(totals), ROUNDS))
+    is_uneven = sizes.min() < sizes.max()
     step = max(1, DRAWS_AT_ONCE // len(sizes))
     for start in range(0, ROUNDS, step):
         drawn = random.integers(len(sizes), size=(min(step, ROUNDS - start), len(sizes)))
-        images = sizes.take(drawn).sum(axis=1)
+        images = sizes.take(drawn).sum(axis=1) if is_uneven else len(groups)
         for run, total in enumerate(totals):
             means[run, start : start + step] = total.take(drawn).sum(axis=1) / images
     tail = (1 - CONFIDENCE) / 2

@@ -82,7 +82,8 @@ class Comparison:
     def results_csv(self) -> str:
         records = [row.record() | {"run": spreadsheet_cell(row.name)} for row in self.rows]
         text = io.StringIO()
-        writer = csv.DictWriter(text, list(max(records, key=len)), lineterminator="\n")
+        fullest = max(records, key=len)
+        writer = csv.DictWriter(text, list(fullest), lineterminator="\n")
         writer.writeheader()
         writer.writerows(records)
         return text.getvalue()

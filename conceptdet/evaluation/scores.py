@@ -72,15 +72,18 @@ class ConceptScore:
 
 def image_scores(truth: Labels, run: Labels) -> ImageScores:
     """An image that the run lacks counts as one with no prediction."""
-    key = cache(concept_key)
     ids = [image for image, concepts in truth.items() if concepts]
     counts = []
     for image in ids:
-        wanted, given = set(map(key, truth[image])), set(map(key, run.get(image, ())))
+        wanted, given = _keys(truth[image]), _keys(run.get(image, ()))
         counts.append((len(wanted), len(given), len(wanted & given)))
     true, predicted, right = np.array(counts, np.float64).reshape(-1, 3).T
     f1 = 2 * right / (true + predicted)
     return ImageScores(ids, f1, right / np.maximum(predicted, 1), right / true)
+
+
+def _keys(concepts: Sequence[str]) -> set[str]:
+    return set(map(str.lower if "".join(concepts).isascii() else concept_key, concepts))
 
 
 def score(truth: Labels, run: Labels) -> Score:

@@ -15,6 +15,7 @@ from conceptdet.labels.concepts import UMLS_ID
 
 LITERAL = re.compile(r'"(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u00[01][0-9a-f]|\\ufeff)+"')
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_SPECIAL = re.compile(r"""[\s"'|,;]""")
 _LINE_BREAK = re.compile(r"[\r\n]")
 _UMLS_ID_AFTER_SEPARATOR = re.compile(rf"[\t|,;] *{UMLS_ID.pattern}")
 _UMLS_ID_AFTER_SPACE = re.compile(rf"\s{UMLS_ID.pattern}")
@@ -25,6 +26,11 @@ _PIECE = {mark: re.compile(rf"\s*{LITERAL.pattern}\s*(?={mark}|\Z)|[^{mark}]+") 
 def spreadsheet_cell(text: str) -> str:
     """The text, with a leading apostrophe if a spreadsheet would take it for a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
+
+
+def is_plain(written: str) -> bool:
+    """Whether it stands for itself and can have no fault as an id: a quick test for most ids."""
+    return not _SPECIAL.search(written)
 
 
 def literal(value: str) -> str:

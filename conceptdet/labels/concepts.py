@@ -8,6 +8,8 @@ UMLS_ID = re.compile(r"\b[Cc][0-9]{7}\b")
 
 def concept_key(concept: str) -> str:
     """Equal for concepts that differ only in case, or in how accents and spaces are encoded."""
+    if concept.isascii():
+        return concept.lower()
     return unicodedata.normalize("NFC", concept.casefold().replace("\N{NO-BREAK SPACE}", " "))
 
 

@@ -1,7 +1,9 @@
 """The one reader of label and run files, in every form."""
 
 import logging
+import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from conceptdet.errors import InputError
@@ -27,6 +29,24 @@ class LabelTable:
     """(line, concept), for a concept that stands more than once on that line."""
 
 
+class _Concepts(dict[str, str]):
+    """From a concept as written to the concept, so that each is examined once at most."""
+
+    def __init__(self, text: str) -> None:
+        plain = re.findall("C[0-9]{7}", text)
+        super().__init__(zip(plain, plain, strict=True))
+        self.spellings = Spellings()
+
+    def __missing__(self, written: str) -> str:
+        if fault := cells.concept_fault(written):
+            raise InputError(f"{shown(written)} {fault}")
+        self[written] = self.spellings[cells.value_of(written)]
+        return self[written]
+
+    def of(self, cell: str, mark: str) -> Iterator[str]:
+        return map(self.__getitem__, cells.split(cell, mark))
+
+
 def parse_labels(text: str, source: str) -> LabelTable:
     sheet = Sheet(text, source, IMAGE, CONCEPTS)
     rows = list(sheet.rows())
@@ -35,19 +55,17 @@ def parse_labels(text: str, source: str) -> LabelTable:
     _check_order(sheet, rows)
     mark = cells.list_mark(cell for row in rows for cell in row.values)
     table = LabelTable(source, {}, {})
-    spellings = Spellings()
-    known: dict[str, str] = {}  # as written -> concept, so that each is looked at once
+    known = _Concepts(text)
     further: dict[str, list[str]] = {}
     for row in rows:
         if len(row.values) > 1 and (sheet.layout.separator, mark) == (",", ";"):
             _check_commas(sheet, row)
-        pieces = [piece for cell in row.values for piece in cells.split(cell, mark)]
-        for piece in pieces:
-            if piece not in known:
-                if fault := cells.concept_fault(piece):
-                    raise sheet.error(row.line, f"{shown(piece)} {fault}")
-                known[piece] = spellings[cells.value_of(piece)]
-        written = [*filter(None, map(known.get, pieces))]
+        written: list[str] = []
+        try:
+            for cell in row.values:
+                written += known.of(cell, mark)
+        except InputError as fault:
+            raise sheet.error(row.line, str(fault)) from None
         concepts = tuple(dict.fromkeys(written))
         if len(concepts) < len(written):
             table.repeated_concepts.extend(
@@ -61,11 +79,13 @@ def parse_labels(text: str, source: str) -> LabelTable:
             table.concepts[image], table.lines[image] = concepts, row.line
     for image, more in further.items():
         table.concepts[image] = tuple(dict.fromkeys([*table.concepts[image], *more]))
-    _warn_of_strays(source, list(dict.fromkeys(known.values())))
+    _warn_of_strays(source, known)
     return table
 
 
 def row_id(sheet: Sheet, row: Row) -> str:
+    if cells.is_plain(row.key):
+        return row.key
     if fault := cells.id_fault(row.key, is_alone=not row.values):
         raise sheet.error(row.line, f"{shown(row.key)} {fault}")
     return cells.value_of(row.key)
@@ -93,10 +113,10 @@ def _check_commas(sheet: Sheet, row: Row) -> None:
         )
 
 
-def _warn_of_strays(source: str, concepts: list[str]) -> None:
+def _warn_of_strays(source: str, known: _Concepts) -> None:
     """Any text can be a concept, but these are more often a total, a NULL or an unsplit list."""
-    others = [concept for concept in concepts if not UMLS_ID.fullmatch(concept)]
-    if others and 2 * len(others) <= len(concepts):
+    others = [c for c in dict.fromkeys(known.spellings.values()) if not UMLS_ID.fullmatch(c)]
+    if others and 2 * len(others) <= len(set(known.values())):
         log.warning(
             "%s: besides UMLS ids, it has %s, kept as written: %s",
             source,

@@ -77,7 +77,8 @@ class Sheet:
         # Cells past the header's end carry on its last column, as in `id;C1;C2` under `ID;CUIs`.
         is_open_ended = not header or width - 1 in layout.values or self._value is None
         for line, cells in self._records():
-            cells += [""] * (width - len(cells))
+            if len(cells) < width:
+                cells += [""] * (width - len(cells))
             key, beyond = cells[layout.key], cells[width:]
             if header and key.lower() == header[layout.key] and _is_same(cells, header):
                 continue
@@ -87,7 +88,7 @@ class Sheet:
                     f"it has more cells than the header's {width}; "
                     f"put quotes around a cell that holds {shown(layout.separator)}",
                 )
-            values = [*filter(None, [cells[i] for i in layout.values] + beyond)]
+            values = [*filter(None, map(cells.__getitem__, layout.values)), *filter(None, beyond)]
             if key:
                 yield Row(line, key, values)
             elif values:

@@ -122,7 +122,9 @@ def _concepts_plot(concepts: list[ConceptScore], counts: list[int], counted_in: 
     figure = plots.figure()
     axes = figure.subplots()
     axes.set(xscale="log", xlim=(0.8, 1.3 * max([2, *counts])), ylim=(-0.05, 1.05))
-    axes.scatter(*spots.T, s=20 * sharing**0.4, c=plots.ACCENT, alpha=0.5, linewidths=0)
+    axes.scatter(
+        spots[:, 0], spots[:, 1], s=20 * sharing**0.4, c=plots.ACCENT, alpha=0.5, linewidths=0
+    )
     axes.set(xlabel=f"{counted_in} with the concept", ylabel="F1 of the concept")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:,.0f}")

@@ -3,6 +3,7 @@
 import base64
 import io
 import warnings
+from typing import Any
 
 import matplotlib
 from markupsafe import Markup
@@ -12,6 +13,7 @@ from matplotlib.text import Text
 INK, MUTED, RULE, ACCENT, WARM = "#1c2430", "#5d6877", "#dfe3e8", "#1f6f8b", "#b4532a"
 """The colours of base.html."""
 PALE = "#a3adba"
+_SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "conceptdet", "text.parse_math": False}
 
 
 def figure(width: float = 9.6, height: float = 3.6) -> Figure:
@@ -30,8 +32,7 @@ def svg(figure: Figure, description: str = "Plot") -> Markup:
         axes.spines[:].set_color(RULE)
         axes.tick_params(which="both", color=RULE, labelcolor=INK)
     drawn = io.BytesIO()
-    settings = {"svg.fonttype": "none", "svg.hashsalt": "conceptdet", "text.parse_math": False}
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
+    with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
         # The browser draws the text, with fonts that matplotlib need not have.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         for text in figure.findobj(Text):
