@@ -22,6 +22,9 @@ COMMANDS = {
     "search": "search:search",
     "export": "export:export",
     "status": "status:status",
+    "tidy": "upkeep:tidy",
+    "rollback": "upkeep:rollback",
+    "erase": "upkeep:erase",
     "check": "check:check",
 }
 

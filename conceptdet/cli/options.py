@@ -16,6 +16,9 @@ keep_days = click.option(
     metavar="DAYS",
     help="How long a replaced version can be gone back to. [default: as before, at first 7]",
 )
+group_by = click.option(
+    "--group-by", metavar="folder|TAG", help="One result for each folder, or value of a kept tag."
+)
 names = click.option("--names", metavar="FILE", help="Two columns: a concept and its name.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 report = click.option("--report", metavar="FILE.html", help="Also write a self-contained page.")

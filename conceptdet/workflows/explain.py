@@ -6,13 +6,10 @@ import numpy as np
 
 from conceptdet.blocks import Blocks
 from conceptdet.detector import Detector
-from conceptdet.errors import InputError
-from conceptdet.images.failures import NotAnImage, Unreadable
-from conceptdet.images.picture import Picture
 from conceptdet.scorers.neighbours import nearest
 from conceptdet.storage.location import Location
 from conceptdet.storage.model import Model, load_model
-from conceptdet.storage.pictures import read_picture
+from conceptdet.workflows.pictures import given_picture, thumbnail_of
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class Explanation:
 
 
 def explain(image: str, model_dir: str, examples: int = 3) -> Explanation:
-    picture = _picture(image)
+    picture = given_picture(image)
     model = load_model(Location.of(model_dir))
     detector = Detector(model)
     vectors = {name: feature.describe([picture]) for name, feature in model.features.items()}
@@ -61,28 +58,12 @@ def explain(image: str, model_dir: str, examples: int = 3) -> Explanation:
 
 
 def write_page(explanation: Explanation, file: str) -> None:
-    from conceptdet.report.page import render, thumbnail
-
-    def shown(path: str) -> str | None:
-        try:
-            return thumbnail(read_picture(Location.of(path)).pixels)
-        except (Unreadable, NotAnImage, OSError):
-            return None  # A model may have moved away from its training images.
+    from conceptdet.report.page import render
 
     similar = {example.path for concept in explanation.concepts for example in concept.similar}
-    thumbnails = {path: shown(path) for path in {explanation.image, *similar}}
+    thumbnails = {path: thumbnail_of(Location.of(path)) for path in {explanation.image, *similar}}
     page = render("explain.html", explanation=explanation, thumbnails=thumbnails)
     Location.of(file).write_bytes(page.encode())
-
-
-def _picture(image: str) -> Picture:
-    location = Location.of(image)
-    if not location.info().is_file:
-        raise InputError(f"{image} is not a file; give one image")
-    try:
-        return read_picture(location)
-    except (Unreadable, NotAnImage) as failure:
-        raise InputError(f"{image} cannot be read as an image: {failure}") from None
 
 
 def _similar(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import msgspec
+import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, Schema, Transaction
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
@@ -129,14 +130,23 @@ class Index:
     def rows(self) -> int:
         return sum(part.rows for part in self.parts)
 
+    @property
+    def schema(self) -> pa.Schema:
+        return schema_with(self.state.tags)
+
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        nothing = self.schema.empty_table().select(columns)
+        return pa.concat_tables([nothing, *(part.read(columns) for part in self.parts)])
+
     def history(self) -> Iterator[Commit]:
         """The versions that have not expired, newest first."""
-        horizon = time.time() - self.state.keep_days * 86400
-        logged = _log_versions(self.location)
-        for version in range(self.version, min(logged) - 1, -1):
+        horizon, replaced = 0.0, time.time()
+        for version in range(self.version, min(_log_versions(self.location)) - 1, -1):
             yield (commit := self._commit(version))
-            # A version is kept for so long after the next one replaced it.
-            if commit.seconds <= horizon or commit.stamp.command == "erase":
+            # What expired while a shorter time was in force stays expired.
+            horizon = max(horizon, replaced - commit.state.keep_days * 86400)
+            replaced = commit.seconds
+            if replaced <= horizon or commit.stamp.command == "erase":
                 return
 
     def draft(self) -> Draft:

@@ -1,0 +1,87 @@
+"""Taking content out of the table's parts and of a cache."""
+
+from collections.abc import Collection, Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from conceptdet.errors import InputError
+from conceptdet.storage.cache import Cache, read_shard, shards_in, write_shard
+from conceptdet.storage.index.parts import opened
+from conceptdet.storage.index.table import Index, Stamp
+from conceptdet.storage.index.upkeep import stored_files
+from conceptdet.storage.location import Location
+
+_IDENTITY = ["path", "id", "size", "modified", "hash"]
+
+
+def rows_ever(index: Index, **values: Collection[str]) -> pa.Table:
+    """The rows, of any version or of none, in which a named column has one of its values.
+
+    They have the columns that tell which file they are of, and `is_current`.
+    """
+    return pa.concat_tables(
+        rows.append_column("is_current", pa.repeat(is_current, len(rows))).filter(
+            _has(rows, **values)
+        )
+        for rows, is_current in _identities(index)
+    )
+
+
+def commit_without(index: Index, stamp: Stamp, **values: Collection[str]) -> Index:
+    """The next version, without those rows. It is committed even if there are none, since that
+    stops every run in progress from committing what it has prepared."""
+    draft, added, removed = index.draft(), [], []
+    for part in index.parts:
+        erased = _has(part.read(list(values)), **values)
+        if pc.any(erased).as_py():
+            removed.append(part)
+            if len(rest := part.read().filter(pc.invert(erased))):
+                added.append(draft.write(rest))
+    return index.commit(stamp, added, removed)
+
+
+def hashes_at(cache: Cache, uris: Collection[str]) -> Iterator[tuple[str, str]]:
+    """All content that the cache has seen at these places."""
+    for shard in shards_in(cache.files):
+        files = read_shard(shard, ["uri", "hash"])
+        yield from (
+            (row["uri"], row["hash"]) for row in files.filter(_has(files, uri=uris)).to_pylist()
+        )
+
+
+def scrub_cache(cache: Cache, hashes: Collection[str]) -> None:
+    cache.open()
+    (cache.root / "scratch").remove()
+    features = (entry.base_name for entry in (cache.root / "vectors").entries())
+    for folder, key in [(cache.files, "hash"), *((cache.vectors(f), "key") for f in features)]:
+        shards = shards_in(folder)
+        for entry in folder.entries():
+            if (folder / entry.base_name).uri not in shards:
+                (folder / entry.base_name).remove()  # What a killed task was writing.
+        for shard in shards:
+            erased = _has(read_shard(shard, [key]), **{key: hashes})
+            if pc.any(erased).as_py():
+                # Under its old name, by which a running job may know its other rows.
+                rest = Location(write_shard(folder, read_shard(shard).filter(pc.invert(erased))))
+                folder.filesystem.move(rest.path, Location(shard).path)
+
+
+def _identities(index: Index) -> Iterator[tuple[pa.Table, bool]]:
+    yield index.schema.empty_table().select(_IDENTITY), True
+    current = {part.name for part in index.parts}
+    for name in sorted(current.union(stored_files(index.location))):
+        try:
+            with opened(index.location / name) as file:
+                yield file.read(_IDENTITY), name in current
+        except InputError:
+            # Any other is half written or was swept just now, and erasing deletes it whole.
+            if name in current:
+                raise
+
+
+def _has(rows: pa.Table, **values: Collection[str]) -> pa.ChunkedArray:
+    found = pa.chunked_array([pa.repeat(False, len(rows))])
+    for column, wanted in values.items():
+        found = pc.or_(found, pc.is_in(rows[column], pa.array(list(wanted), pa.string())))
+    return found

@@ -1,0 +1,106 @@
+"""`status`: what the index holds, what failed, and what can be gone back to."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import pyarrow.compute as pc
+
+from conceptdet.storage.index.memos import Memos
+from conceptdet.storage.index.parts import OK
+from conceptdet.storage.index.summaries import Summary, last_summaries, timestamp
+from conceptdet.storage.index.table import Index
+from conceptdet.storage.location import Location
+
+UNFAMILIAR = 0.01
+"""The familiarity below which an image counts as unlike any training image."""
+_RUNS, _EXAMPLES = 5, 3
+
+
+@dataclass(frozen=True)
+class Failures:
+    status: str
+    reason: str
+    images: int
+    examples: list[str]
+
+
+@dataclass(frozen=True)
+class Version:
+    """The last one that a run of a command committed."""
+
+    version: int
+    time: str
+    command: str
+    model: str | None
+
+
+@dataclass(frozen=True)
+class Status:
+    root: str
+    version: int
+    model: str | None
+    feature: str
+    tags: list[str]
+    images: int
+    ok: int
+    failed: int
+    failures: list[Failures]
+    unfamiliar_share: float | None
+    erased: int
+    files: int
+    bytes: int
+    keep_days: float
+    versions: list[Version]
+    runs: list[Summary]
+
+
+def status(folder: str) -> Status:
+    index = Index.open(Location.of(folder))
+    state, failures = index.state, _failures(index)
+    failed = sum(failure.images for failure in failures)
+    ok = index.rows - failed
+    lasts = (next(commits) for _, commits in groupby(index.history(), lambda c: c.stamp))
+    return Status(
+        root=state.root,
+        version=index.version,
+        model=state.edition.model,
+        feature=state.edition.feature,
+        tags=list(state.tags),
+        images=index.rows,
+        ok=ok,
+        failed=failed,
+        failures=failures,
+        unfamiliar_share=_unfamiliar(index) / ok if ok and state.edition.model else None,
+        erased=len(Memos(index.location).erased()),
+        files=len(index.parts),
+        bytes=sum(part.size for part in index.parts),
+        keep_days=state.keep_days,
+        versions=[
+            Version(c.version, timestamp(c.seconds), c.stamp.command, c.state.edition.model)
+            for c in lasts
+        ],
+        runs=last_summaries(index.location, _RUNS),
+    )
+
+
+def _failures(index: Index) -> list[Failures]:
+    counts: Counter[tuple[str, str]] = Counter()
+    examples: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for part in index.parts:
+        if part.read(["status"])["status"].unique().to_pylist() == [OK]:
+            continue
+        rows = part.read(["path", "status", "reason"])
+        for row in rows.filter(rows["reason"].is_valid()).to_pylist():
+            kind = row["status"], row["reason"]
+            counts[kind] += 1
+            examples[kind] = sorted([*examples[kind], row["path"]])[:_EXAMPLES]
+    kinds = sorted(counts, key=lambda kind: (-counts[kind], kind))
+    return [Failures(*kind, counts[kind], examples[kind]) for kind in kinds]
+
+
+def _unfamiliar(index: Index) -> int:
+    columns = (pc.drop_null(part.read(["familiarity"])["familiarity"]) for part in index.parts)
+    shares = (np.from_dlpack(chunk) for column in columns for chunk in column.chunks)
+    return sum(int((share < np.float32(UNFAMILIAR)).sum()) for share in shares)
