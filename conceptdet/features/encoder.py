@@ -7,7 +7,7 @@ leads; the earlier ones add the texture that tells one modality or organ from an
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -18,18 +18,20 @@ from conceptdet.encoder.checkpoint import read_checkpoint
 from conceptdet.features.contract import PretrainedFeature
 from conceptdet.images.picture import Picture
 
-View = Literal["whole", "inner", "centre", "mirror"]
-Depth = Annotated[float, msgspec.Meta(gt=0, le=1)]
+Shares = Annotated[
+    tuple[Annotated[float, msgspec.Meta(gt=0, le=1)], ...],
+    msgspec.Meta(min_length=1, max_length=16),
+]
 
 
 class EncoderSettings(Settings, frozen=True):
     weights: Annotated[str, msgspec.Meta(min_length=1)] = "facebook/dinov2-small"
     """A name on the Hugging Face hub, or a folder."""
-    size: Annotated[int, msgspec.Meta(ge=14, le=1036)] = 154
-    """The side in pixels at which the network sees a view, rounded to whole patches."""
-    views: Annotated[tuple[View, ...], msgspec.Meta(min_length=1, max_length=4)] = ("whole",)
-    """Each costs one pass, and their vectors are averaged."""
-    depths: Annotated[tuple[Depth, ...], msgspec.Meta(min_length=1)] = (0.5, 0.75, 1.0)
+    size: Annotated[int, msgspec.Meta(ge=14, le=1036)] = 140
+    """The side in pixels of the square that the network sees, rounded to whole patches."""
+    crops: Shares = (0.75,)
+    """The middle of the picture, as a share of each side. Each costs a pass; they are averaged."""
+    depths: Shares = (0.5, 0.75, 1.0)
     """The blocks that are pooled, as shares of the network. Later blocks are not run."""
 
 
@@ -42,8 +44,9 @@ class Encoder(PretrainedFeature[EncoderSettings]):
         return read_checkpoint(settings.weights, read)
 
     def prepare(self, picture: Picture) -> np.ndarray:
-        """uint8 (views, side, side, channels)."""
-        views = [_view(picture, view, self._side) for view in self.settings.views]
+        """uint8 (crops, side, side, channels)."""
+        side = self._side
+        views = [_middle(picture, share).resized(side, side) for share in self.settings.crops]
         is_grey = len(self.state["mean"]) == 1
         return np.stack([view.grey[..., None] if is_grey else view.rgb for view in views])
 
@@ -67,12 +70,7 @@ class Encoder(PretrainedFeature[EncoderSettings]):
         return Transformer(self.state, self._side, sorted(taps))
 
 
-def _view(picture: Picture, view: View, side: int) -> Picture:
-    if view == "whole":
-        return picture.resized(side, side)
-    if view == "mirror":
-        return Picture(np.ascontiguousarray(picture.resized(side, side).pixels[:, ::-1]))
-    shape = np.array(picture.pixels.shape[:2])
-    kept = 0.8 * shape if view == "inner" else 0.875 * shape.min()
-    top, left = ((shape - kept) / 2).astype(int)
-    return Picture(picture.pixels[top : shape[0] - top, left : shape[1] - left]).resized(side, side)
+def _middle(picture: Picture, share: float) -> Picture:
+    height, width = picture.pixels.shape[:2]
+    top, left = (int((side - 1) * (1 - share) / 2) for side in (height, width))
+    return Picture(picture.pixels[top : height - top, left : width - left])

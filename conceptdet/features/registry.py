@@ -14,6 +14,7 @@ FEATURES = {
     "fcth-4x4": "fcth:TiledFcth",
     "qboc": "colours:QuadTreeColours",
     "gboc": "colours:GradedColours",
+    "lbp": "lbp:LocalPatterns",
     "autoencoder": "autoencoder:AutoencoderCode",
     "encoder": "encoder:Encoder",
     "vectors": "given:GivenVectors",

@@ -38,8 +38,9 @@ class Validated(Generic[S]):
 
 
 def folds_of(groups: np.ndarray) -> np.ndarray:
-    """Each image's fold. The groups are dealt out in turn."""
-    return np.unique(groups, return_inverse=True)[1] % FOLDS
+    """Each image's fold. The groups are shuffled first, since ids often follow a pattern."""
+    names, numbers = np.unique(groups, return_inverse=True)
+    return np.random.default_rng(0).permutation(len(names))[numbers] % FOLDS
 
 
 class Scorer(ABC, Generic[S]):

@@ -17,10 +17,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from conceptdet.config.settings import Settings, Share
+from conceptdet.evaluation.scores import MAX_CONCEPTS
 from conceptdet.scorers.contract import NO_SCORE
 
-MOST_CONCEPTS = 100
-"""A valid run gives an image no more."""
+MOST_CONCEPTS = MAX_CONCEPTS
 
 SetSize = Annotated[int, msgspec.Meta(ge=0, le=MOST_CONCEPTS)]
 
@@ -132,6 +132,8 @@ def _candidates(ranked: np.ndarray, mean_size: float) -> list[Picking]:
             # The threshold at which each score would just be kept.
             limits = (ranked - relative * ranked[:, :1])[ranked != NO_SCORE] / (1 - relative)
             marks = np.unique(np.quantile(limits, np.linspace(0, 1, _THRESHOLDS), method="lower"))
-            thresholds = np.r_[marks[0], (marks[:-1] + marks[1:]) / 2]
+            # Quantiles are dense where the scores are, even steps where they are not.
+            even = np.linspace(marks[0], marks[-1], _THRESHOLDS // 2)
+            thresholds = np.union1d((marks[:-1] + marks[1:]) / 2, even)
             rules += [Picking("threshold", 0, float(t), relative, at_least) for t in thresholds]
     return rules + tops

@@ -1,6 +1,6 @@
 """Kernel ridge regression for all concepts at once, on Nyström landmarks.
 
-With K the kernel between images and landmarks, L the kernel among the landmarks and Y the targets,
+With K the kernel between images and landmarks, L the kernel among the landmarks and Y the labels,
 an image x scores k(x) W, where
 
     W = (K'K + penalty L)⁻¹ K'Y.
@@ -21,15 +21,15 @@ from typing import Annotated, Self
 
 import msgspec
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 
 from conceptdet.blocks import Arrays, Blocks, Runner
 from conceptdet.config.settings import Settings
 from conceptdet.scorers.contract import Queries, Scorer, Validated
-from conceptdet.scorers.kernel import Kernel
+from conceptdet.scorers.kernel import Kernel, exactly_summable
 from conceptdet.scorers.training_set import Space, TrainingSet
 
-PENALTIES = (0.03, 0.1, 0.2, 0.4, 0.7, 1.0, 1.5, 2.5, 4.0, 8.0, 20.0)
+PENALTIES = (0.03, 0.1, 0.3, 0.6, 1.0, 1.5, 2.5, 4.0, 8.0)
 
 _JITTER = 1e-4
 """Added to L's diagonal, since two landmarks may be the same image."""
@@ -37,12 +37,11 @@ _MOST_SHARES = 8
 """The images' sum K'K comes back in at most so many parts, each as big as the whole."""
 _LANDMARKS_A_STEP = 256
 _CONCEPTS_AT_ONCE = 1024
-_TILE = 48
 
 
 class RidgeSettings(Settings, frozen=True):
     landmarks: Annotated[int, msgspec.Meta(ge=1, le=16384)] = 4096
-    sharpness: Annotated[float, msgspec.Meta(ge=1e-3, le=100)] = 1.0
+    sharpness: Annotated[float, msgspec.Meta(ge=1e-3, le=100)] = 2.0
     """The kernel falls to exp(-sharpness) at the typical distance between two images."""
     penalty: Annotated[float, msgspec.Meta(ge=0, le=1e9)] = 0.0
     """0 leaves it to cross-validation where the rule is tuned, and otherwise stands for 1."""
@@ -66,27 +65,12 @@ class KernelRidge(Scorer[RidgeSettings]):
         return Validated(settings, spectrum.state(penalty), sample.held_out(penalty))
 
     def score(self, queries: Queries) -> np.ndarray:
-        points, weights = self.training.space.embed(queries.vectors), self.state["weights"]
-        scores = np.empty((len(points), weights.shape[1]), np.float32)
-        # BLAS orders its sums by the matrices' shapes, so every product has the same shape.
-        tile = np.zeros((_TILE, points.shape[1]), np.float32)
-        for start in range(0, len(points), _TILE):
-            part = points[start : start + _TILE]
-            tile[: len(part)] = part
-            scores[start : start + _TILE] = (self._kernel(tile) @ weights)[: len(part)]
-        return scores
+        values = self._kernel(self.training.space.embed(queries.vectors))
+        return _product(values, self.state["weights"])
 
     @cached_property
     def _kernel(self) -> Kernel:
         return Kernel(self.state["centre"], self.state["scale"], self.state["landmarks"])
-
-
-def targets_of(labels: csr_array) -> csr_array:
-    """A hit adds 2 / (true size + predicted size) to an image's F1, so a concept counts for more
-    on an image with few. On an image with the mean number it counts 1."""
-    sizes = np.diff(labels.indptr)
-    typical = max(labels.nnz / max(np.count_nonzero(sizes), 1), 1)
-    return csr_array(diags_array(2 * typical / (sizes + typical)) @ labels)
 
 
 @dataclass(frozen=True)
@@ -109,16 +93,16 @@ class _Spectrum:
         order = np.random.default_rng(training.seed).permutation(vectors.rows)
         landmarks = space.embed(vectors.take(np.sort(order[: settings.landmarks])))
         kernel, size = Kernel.around(landmarks, settings.sharpness), len(landmarks)
-        among = kernel.among_landmarks()
-        targets = targets_of(training.labels)
+        # On a copy, or the float64 landmarks that it caches would travel with every step.
+        among = kernel.part(slice(None)).among_landmarks()
         if size == vectors.rows:
             # K is L, so the eigenvectors of L will do, and there is nothing to share out.
-            cross = (targets.T @ among).T
+            cross = (training.labels.T @ among).T
             values, basis = eigh(among, overwrite_a=True, driver="evd")
             basis /= np.sqrt(values + _JITTER)
             strengths = values**2 / (values + _JITTER)
         else:
-            gram, cross = _sums(kernel, training, targets, runner)
+            gram, cross = _sums(kernel, training, runner)
             among[np.diag_indices(size)] += _JITTER
             strengths, basis = eigh(gram, among, overwrite_a=True, overwrite_b=True)
         return cls(kernel, basis, np.maximum(strengths, 0), _product(basis.T, cross))
@@ -130,7 +114,7 @@ class _Spectrum:
             "centre": kernel.centre,
             "scale": kernel.scale,
             "landmarks": kernel.landmarks,
-            "weights": weights,
+            "weights": exactly_summable(weights),
         }
 
 
@@ -139,13 +123,11 @@ def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     product = np.empty((len(left), right.shape[1]), np.float32)
     for start in range(0, right.shape[1], _CONCEPTS_AT_ONCE):
         concepts = slice(start, start + _CONCEPTS_AT_ONCE)
-        product[:, concepts] = left @ right[:, concepts].astype(np.float64)
+        product[:, concepts] = left @ right[:, concepts].astype(np.float64, copy=False)
     return product
 
 
-def _sums(
-    kernel: Kernel, training: TrainingSet, targets: csr_array, runner: Runner
-) -> tuple[np.ndarray, np.ndarray]:
+def _sums(kernel: Kernel, training: TrainingSet, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
     """K'K shared out by images, and K'Y by landmarks, so that each of its rows travels once."""
     vectors, space, size = training.vectors, training.space, len(kernel.landmarks)
     shares = np.array_split(np.arange(len(vectors)), min(len(vectors), _MOST_SHARES))
@@ -154,9 +136,9 @@ def _sums(
         gram += part
 
     spans = [slice(at, at + _LANDMARKS_A_STEP) for at in range(0, size, _LANDMARKS_A_STEP)]
-    step = partial(_cross, space, vectors, targets)
+    step = partial(_cross, space, vectors, training.labels)
     parts = runner.map(step, [kernel.part(span) for span in spans], "concept sums")
-    cross = np.empty((size, targets.shape[1]))
+    cross = np.empty((size, training.labels.shape[1]))
     for part, span in zip(parts, spans, strict=True):
         cross[span] = part
     return gram, cross
@@ -165,15 +147,15 @@ def _sums(
 def _gram(kernel: Kernel, space: Space, vectors: Blocks, blocks: np.ndarray) -> np.ndarray:
     gram = np.zeros((len(kernel.landmarks),) * 2)
     for block in blocks:
-        values = kernel(space.embed(vectors[block])).astype(np.float64)
+        values = kernel(space.embed(vectors[block]))
         gram += values.T @ values
     return gram
 
 
-def _cross(space: Space, vectors: Blocks, targets: csr_array, kernel: Kernel) -> np.ndarray:
-    cross = np.zeros((targets.shape[1], len(kernel.landmarks)))
+def _cross(space: Space, vectors: Blocks, labels: csr_array, kernel: Kernel) -> np.ndarray:
+    cross = np.zeros((labels.shape[1], len(kernel.landmarks)))
     for block, rows in enumerate(vectors):
-        cross += targets[vectors.span(block)].T @ kernel(space.embed(rows))
+        cross += labels[vectors.span(block)].T @ kernel(space.embed(rows))
     return cross.T
 
 
@@ -184,7 +166,7 @@ class _Sample:
     spectrum: _Spectrum
     coordinates: np.ndarray
     """Z: (rows, landmarks) float32."""
-    targets: csr_array
+    labels: csr_array
     groups: list[np.ndarray]
 
     @classmethod
@@ -193,21 +175,21 @@ class _Sample:
         coordinates = (values @ spectrum.basis).astype(np.float32)
         order = np.argsort(training.groups[rows], kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(training.groups[rows][order])) + 1)
-        return cls(spectrum, coordinates, targets_of(training.labels)[rows], groups)
+        return cls(spectrum, coordinates, training.labels[rows], groups)
 
     def best_penalty(self) -> float:
         """The one with the least held-out squared error on the commonest concepts."""
-        common = np.argsort(-self.targets.sum(axis=0), kind="stable")[:256]
-        truth = self.targets[:, common].toarray()
+        common = np.argsort(-self.labels.sum(axis=0), kind="stable")[:256]
+        truth = self.labels[:, common].toarray()
         return min(PENALTIES, key=lambda p: np.square(self.held_out(p, common) - truth).sum())
 
     def held_out(self, penalty: float, concepts: np.ndarray | slice = slice(None)) -> np.ndarray:
         damped = self.coordinates / (self.spectrum.strengths + penalty).astype(np.float32)
         scores = damped @ self.spectrum.moments[:, concepts]
-        targets = self.targets[:, concepts]
+        labels = self.labels[:, concepts]
         for group in self.groups:
             leverage = damped[group] @ self.coordinates[group].T
             inflation = np.linalg.inv(np.eye(len(group)) - leverage).astype(np.float32)
-            truth = targets[group].toarray().astype(np.float32)
+            truth = labels[group].toarray().astype(np.float32)
             scores[group] = truth - inflation @ (truth - scores[group])
         return scores

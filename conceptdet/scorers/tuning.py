@@ -14,11 +14,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from conceptdet.blocks import Arrays, Runner
+from conceptdet.evaluation.scores import best_constant
 from conceptdet.scorers.calibration import Calibration
 from conceptdet.scorers.contract import NO_SCORE, Scorer, folds_of
 from conceptdet.scorers.decision import Decision
 from conceptdet.scorers.fusion import comb_sum
-from conceptdet.scorers.picking import MOST_CONCEPTS, Contest, Picking
+from conceptdet.scorers.picking import Contest, Picking
 from conceptdet.scorers.training_set import TrainingSet
 
 log = logging.getLogger(__name__)
@@ -134,11 +135,7 @@ def _fusion_weights(
 
 
 def _constant_f1(known: csr_array, new: csr_array) -> np.ndarray:
-    """Each new image's F1 under the answer that is best for all known ones."""
-    common = np.argsort(-known.sum(axis=0), kind="stable")[:MOST_CONCEPTS]
-
-    def by_size(labels: csr_array) -> np.ndarray:
-        hits = labels[:, common].toarray().cumsum(axis=1, dtype=np.float64)
-        return 2 * hits / (np.diff(labels.indptr)[:, None] + np.arange(1, len(common) + 1))
-
-    return by_size(new)[:, by_size(known).sum(axis=0).argmax()]
+    """Each new image's F1 under the one answer that is best for the known images."""
+    label_sets = np.split(known.indices.astype(str), known.indptr[1:-1])
+    answer = np.array(best_constant(labels.tolist() for labels in label_sets), np.int64)
+    return 2 * new[:, answer].sum(axis=1) / np.maximum(np.diff(new.indptr) + len(answer), 1)

@@ -1,0 +1,122 @@
+import msgspec
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from sklearn.metrics import f1_score
+
+from conceptdet.blocks import Blocks, Loop
+from conceptdet.scorers import tuning
+from conceptdet.scorers.contract import Queries
+from conceptdet.scorers.decision import Decision
+from conceptdet.scorers.picking import Picking
+from conceptdet.scorers.registry import scorer_class
+from conceptdet.scorers.training_set import TrainingSet
+from conceptdet.scorers.tuning import Member, fit_members
+
+TUNED = Picking("tuned")
+
+
+def member(vectors, labels, groups=None, scorer="ridge", weight=1.0):
+    groups = np.arange(len(vectors)) if groups is None else groups
+    labels = csr_array(labels, dtype=np.float32)
+    training = TrainingSet(Blocks.of(vectors.astype(np.float32), 100), labels, groups)
+    return Member(scorer_class(scorer), scorer_class(scorer).schema(), training, weight)
+
+
+def apply(members, vectors):
+    """The decision, and the probabilities and the (images, concepts) picks for new vectors."""
+    states, decision = fit_members(members, TUNED, Loop())
+    scorers = [m.scorer(m.settings, s, m.training) for m, s in zip(members, states, strict=True)]
+    fused = decision.fuse([scorer.score(Queries(vectors.astype(np.float32))) for scorer in scorers])
+    picks = np.zeros(fused.shape, bool)
+    for row, columns in zip(picks, decision.pick(fused), strict=True):
+        row[columns] = True
+    return decision, fused, picks
+
+
+def noisy_task(images, seed):
+    rng = np.random.default_rng(seed)
+    vectors = rng.normal(size=(images, 10))
+    margins = vectors + rng.normal(size=vectors.shape)
+    return vectors, margins >= np.minimum(1, margins.max(axis=1, keepdims=True))
+
+
+def test_an_untuned_rule_is_only_resolved_and_the_weights_stand():
+    vectors, labels = np.eye(4), np.tri(4)
+    members = [member(vectors, labels, weight=2.0), member(vectors, labels, scorer="pknn")]
+    states, decision = fit_members(members, Picking("top"), Loop())
+    assert (len(states), decision) == (2, Decision((2.0, 1.0), Picking("top", 3)))
+    assert not decision.is_calibrated
+
+
+@pytest.mark.parametrize("scorers", [["ridge"], ["pknn"], ["ridge", "pknn", "perceptron"]])
+def test_the_expected_f1_and_the_probabilities_hold_on_new_images(scorers):
+    members = [member(*noisy_task(500, seed=0), scorer=scorer) for scorer in scorers]
+    vectors, truth = noisy_task(1500, seed=1)
+    decision, fused, picks = apply(members, vectors)
+    assert decision.expected_f1 == pytest.approx(
+        f1_score(truth, picks, average="samples"), abs=0.03
+    )
+    assert decision.expected_f1 > decision.constant_f1 + 0.1
+    for low in (0, 0.2, 0.4):
+        band = (fused >= low) & (fused < low + 0.2)
+        assert truth[band].mean() == pytest.approx(fused[band].mean(), abs=0.05)
+    assert msgspec.json.decode(msgspec.json.encode(decision), type=Decision) == decision
+
+
+def test_a_member_that_knows_nothing_gets_next_to_no_weight():
+    vectors, labels = noisy_task(400, seed=0)
+    members = [member(noisy_task(400, seed=1)[0], labels), member(vectors, labels)]
+    assert fit_members(members, TUNED, Loop())[1].weights == pytest.approx((0, 1), abs=0.15)
+
+
+@pytest.mark.parametrize("scorer", ["ridge", "pknn"])
+@pytest.mark.parametrize("most_images", [8192, 200, 40])
+def test_copies_within_a_group_do_not_flatter_the_expected_f1(scorer, most_images, monkeypatch):
+    """The labels can only be remembered, not learnt. At 40, no group fits the sample whole."""
+    monkeypatch.setattr(tuning, "MOST_IMAGES", most_images)
+    groups = np.arange(300) % 20
+    vectors, labels = np.random.default_rng(0).normal(size=(20, 30))[groups], np.eye(20)[groups]
+    assert fit_members([member(vectors, labels, None, scorer)], TUNED, Loop())[1].expected_f1 > 0.1
+    assert (
+        fit_members([member(vectors, labels, groups, scorer)], TUNED, Loop())[1].expected_f1 < 0.1
+    )
+
+
+def test_images_that_sat_out_the_validation_are_still_learnt(monkeypatch):
+    monkeypatch.setattr(tuning, "MOST_IMAGES", 40)
+    [state], _ = fit_members([member(*noisy_task(200, 0), np.arange(200) % 4)], TUNED, Loop())
+    assert len(state["landmarks"]) == 200
+
+
+def clusters(images, seed):
+    sorts = np.arange(images) % 3
+    return np.eye(3)[sorts] + np.random.default_rng(seed).normal(0, 0.1, (images, 3)), sorts
+
+
+def test_thirty_images_teach_one_concept_and_its_absence():
+    (vectors, sorts), (new, new_sorts) = clusters(30, seed=0), clusters(90, seed=1)
+    decision, _, picks = apply([member(vectors, sorts[:, None] == 0)], new)
+    np.testing.assert_array_equal(picks[:, 0], new_sorts == 0)
+    assert decision.expected_f1 == 1
+
+
+def test_four_clean_labels_an_image_come_back_whole_among_20000_concepts():
+    (vectors, sorts), (new, new_sorts) = clusters(60, seed=0), clusters(30, seed=1)
+    of_sort = np.zeros((3, 20_000), bool)
+    of_sort[np.arange(12) // 4, np.arange(12) * 1800] = True
+    decision, _, picks = apply([member(vectors, of_sort[sorts])], new)
+    np.testing.assert_array_equal(picks, of_sort[new_sorts])
+    assert decision.expected_f1 == 1
+
+
+def test_the_constant_answer_is_scored_as_the_official_f1():
+    labels = np.array([[1, 0], [1, 1], [1, 0], [0, 0], [1, 0]] * 4)
+    _, decision = fit_members([member(np.eye(20), labels, np.arange(20) // 5)], TUNED, Loop())
+    assert decision.constant_f1 == pytest.approx((1 + 2 / 3 + 1 + 1) / 4)
+
+
+def test_a_single_group_cannot_be_tuned_and_says_so(caplog):
+    _, decision = fit_members([member(np.eye(3), np.eye(3), np.zeros(3, int))], TUNED, Loop())
+    assert decision == Decision((1.0,), Picking("top", 1))
+    assert "two groups" in caplog.text
