@@ -66,6 +66,7 @@ def in_chunks(
     from the time that the caller took over the one before."""
     files, total = survey.paths.where(among(changes)).select(*_INPUT), survey.count(*changes)
     size, done = FIRST_CHUNK_A_WORKER * engine.workers, 0
+    rest = files
     if total > size:
         orders = files.select("order").repartition(1).sortWithinPartitions("order")
         ranks = engine.keep(orders.withColumn("rank", F.monotonically_increasing_id()))
@@ -74,12 +75,12 @@ def in_chunks(
         # Cut by value: were Spark to list a folder again after a loss, ranks could shift.
         last = ranks.where(F.col("rank") < done).agg(F.max("order")).collect()[0][0]
         start = time.monotonic()
-        yield files.where(F.col("order") <= last), size
-        files = files.where(F.col("order") > last)
+        yield rest.where(F.col("order") <= last), size
+        rest = files.where(F.col("order") > last)
         pace = min(CHUNK_SECONDS / (time.monotonic() - start), _GROWTH)
         size = max(engine.workers, int(size * pace))
     if total > done:
-        yield files, total - done
+        yield rest, total - done
 
 
 class PartWriter:

@@ -16,7 +16,7 @@ from conceptdet.spark.listing import Listing
 from conceptdet.spark.lookup import with_hashes
 from conceptdet.spark.progress import progress
 from conceptdet.spark.reading import Status
-from conceptdet.storage.index.memos import MARKS, read_memo
+from conceptdet.storage.index.memos import MARKS, read_marks
 from conceptdet.storage.index.parts import Part
 from conceptdet.storage.location import Location
 
@@ -179,7 +179,7 @@ class Surveyor:
     def _counted(self, paths: DataFrame) -> Survey:
         with progress(self.engine.spark, "Comparing"):
             counts = self.engine.keep(paths).groupBy("change").count().collect()
-        return Survey(paths, Counter(dict(counts)))  # type: ignore[arg-type]
+        return Survey(paths, Counter(dict(counts)))
 
 
 def _holding(paths: DataFrame, unlistable: DataFrame) -> DataFrame:
@@ -198,7 +198,7 @@ def _holding(paths: DataFrame, unlistable: DataFrame) -> DataFrame:
 
 
 def _marks(file: Location) -> Batches:
-    return read_memo(file).to_batches()
+    return read_marks(file).to_batches()
 
 
 def _rows(tags: Sequence[str], part: Part) -> Batches:

@@ -13,6 +13,7 @@ from conceptdet.images.dicom import check_keywords
 from conceptdet.spark.engine import Engine
 from conceptdet.spark.session import open_engine
 from conceptdet.storage.index.edition import Source
+from conceptdet.storage.index.erasure import drop_cached
 from conceptdet.storage.index.parts import COLUMNS
 from conceptdet.storage.index.summaries import Summary, timestamp
 from conceptdet.storage.index.table import Index, Overtaken, Stamp, latest_version, until_committed
@@ -74,6 +75,10 @@ def _attempt(
         if latest_version(location) == attempt.version:
             raise
         log.info("Another run has changed the index; comparing again.")
+        if erased := attempt.memos.erased() - attempt.erased:
+            # This pass may have gone on working on them after `erase` had been through.
+            drop_cached(engine.cache, erased)
+            summary.failures.clear()
         raise Overtaken from error
     finally:
         engine.release_all()

@@ -25,7 +25,7 @@ from conceptdet.spark.indexing import (
 from conceptdet.spark.listing import list_images
 from conceptdet.spark.reading import Status
 from conceptdet.spark.survey import TO_COPY, TO_DROP, TO_READ, Change, Survey, Surveyor
-from conceptdet.storage.index.edition import Edition, Source
+from conceptdet.storage.index.edition import EDITIONS, Edition, Source
 from conceptdet.storage.index.memos import ERASED, Memos
 from conceptdet.storage.index.parts import Draft, Part
 from conceptdet.storage.index.summaries import FAILURES_LISTED, FailedFile, Summary
@@ -85,15 +85,18 @@ class Pass:
         self.fresh = self.fresh_failures = 0
 
     def run(self) -> None:
+        if self.found:
+            self._advance(self.found)
+            self._check_index_is_shared()
         survey = self._survey()
         if self.found:
-            self.index = self.found
             self._refuse_losing(
                 survey.count(Change.GONE), f"are no longer under {self.wishes.root}"
             )
         else:
             self._advance(Index.create(self.location, self._state(), self.stamp))
             self.summary.save(self.location)
+            self._check_index_is_shared()
         self.memos.note_cache(self.engine.cache.root)
         if self.index.parts and not self.keeps_rows:
             self._rebuild(survey)
@@ -104,6 +107,18 @@ class Pass:
             self.memos.merge_passed(passed)
         sweep(self.index)
         self.summary.outcome = "mostly-failed" if 2 * self.fresh_failures > self.fresh else "done"
+
+    def _check_index_is_shared(self) -> None:
+        """Or else the executors would each write parts to a disk of their own."""
+        if self.location.is_local and not self.engine.is_local:
+            probes = [
+                self.location / EDITIONS / self.index.state.edition.folder
+            ] * self.engine.workers
+            if not all(self.engine.map(Location.exists, probes, "Reaching the executors")):
+                raise InputError(
+                    f"the executors cannot see the index {self.location}; "
+                    "give --index an s3:// URI or a folder that every machine mounts"
+                )
 
     def _survey(self) -> Survey:
         engine, root, summary = self.engine, self.wishes.root, self.summary

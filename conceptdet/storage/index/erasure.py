@@ -10,7 +10,7 @@ from conceptdet.storage.cache import Cache, read_shard, shards_in, write_shard
 from conceptdet.storage.index.parts import opened
 from conceptdet.storage.index.table import Index, Stamp
 from conceptdet.storage.index.upkeep import stored_files
-from conceptdet.storage.location import Location
+from conceptdet.storage.location import UNFINISHED, Location
 
 _IDENTITY = ["path", "id", "size", "modified", "hash"]
 
@@ -51,20 +51,30 @@ def hashes_at(cache: Cache, uris: Collection[str]) -> Iterator[tuple[str, str]]:
 
 
 def scrub_cache(cache: Cache, hashes: Collection[str]) -> None:
+    """Besides their rows, delete all that commands were writing, which cannot be searched."""
     cache.open()
     (cache.root / "scratch").remove()
-    features = (entry.base_name for entry in (cache.root / "vectors").entries())
-    for folder, key in [(cache.files, "hash"), *((cache.vectors(f), "key") for f in features)]:
-        shards = shards_in(folder)
+    for folder in _keyed_folders(cache):
         for entry in folder.entries():
-            if (folder / entry.base_name).uri not in shards:
-                (folder / entry.base_name).remove()  # What a killed task was writing.
-        for shard in shards:
+            if entry.base_name.endswith(UNFINISHED):
+                (folder / entry.base_name).remove()
+    drop_cached(cache, hashes)
+
+
+def drop_cached(cache: Cache, hashes: Collection[str]) -> None:
+    for folder, key in _keyed_folders(cache).items():
+        for shard in shards_in(folder):
             erased = _has(read_shard(shard, [key]), **{key: hashes})
             if pc.any(erased).as_py():
                 # Under its old name, by which a running job may know its other rows.
                 rest = Location(write_shard(folder, read_shard(shard).filter(pc.invert(erased))))
                 folder.filesystem.move(rest.path, Location(shard).path)
+
+
+def _keyed_folders(cache: Cache) -> dict[Location, str]:
+    """The folders of shards, each with the column that has the content's hash."""
+    features = (entry.base_name for entry in (cache.root / "vectors").entries())
+    return {cache.files: "hash"} | {cache.vectors(feature): "key" for feature in features}
 
 
 def _identities(index: Index) -> Iterator[tuple[pa.Table, bool]]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from conceptdet.errors import InputError
 from conceptdet.images import READER_VERSION
 from conceptdet.storage.index import OWN
 from conceptdet.storage.index.parts import opened
@@ -28,7 +29,7 @@ class Memos:
 
     def erased(self) -> frozenset[str]:
         """The hashes of content that no run may add."""
-        tables = map(read_memo, self._files("erased"))
+        tables = map(_read, self._files("erased"))
         return frozenset(hash for table in tables for hash in table["hash"].to_pylist())
 
     def note_erased(self, hashes: Iterable[str]) -> None:
@@ -42,13 +43,13 @@ class Memos:
         self._write("passed", pa.table([list(marks), list(marks.values())], schema=MARKS))
 
     def merge_passed(self, files: list[Location]) -> None:
-        marks = pa.concat_tables(map(read_memo, files))
+        marks = pa.concat_tables(map(read_marks, files))
         self._write("passed", marks.group_by(MARKS.names).aggregate([]))
         for file in files:
             file.remove()
 
     def caches(self) -> list[Location]:
-        return [Location(read_memo(file)["uri"][0].as_py()) for file in self._files("caches")]
+        return [Location(_read(file)["uri"][0].as_py()) for file in self._files("caches")]
 
     def note_cache(self, cache: Location) -> None:
         if cache not in self.caches():
@@ -60,11 +61,19 @@ class Memos:
 
     def _write(self, kind: str, rows: pa.Table) -> None:
         if len(rows):
-            # Parquet, but under a name that no reader's `**/*.parquet` takes for rows.
             with (self.table / OWN / kind / f"{uuid.uuid4().hex}.memo").create() as stream:
                 pq.write_table(rows, stream, write_page_checksum=True)
 
 
-def read_memo(file: Location) -> pa.Table:
+def read_marks(file: Location) -> pa.Table:
+    try:
+        return _read(file)
+    except InputError:
+        if file.exists():
+            raise
+        return MARKS.empty_table()  # Another run has just merged it; its files get a second look.
+
+
+def _read(file: Location) -> pa.Table:
     with opened(file) as content:
         return content.read()

@@ -65,8 +65,8 @@ class Ranking:
     best: Matches
     """Best first, ties by path. If grouped, each group's best row."""
     total: int
-    groups: list[str] | None = None
-    sizes: list[int] | None = None
+    groups: Sequence[str | None] = ()
+    sizes: Sequence[int] = ()
     """How many rows of each group matched."""
 
 
@@ -84,11 +84,12 @@ def rank(matches: Matches, limit: int | None, group_by: str | None = None) -> Ra
     if not group_by and limit and total > limit:
         matches = matches[matches.scores >= np.partition(matches.scores, -limit)[-limit]]
     keys = matches.read(group_columns(group_by)).append_column("score", _arrow(matches.scores))
-    order = np.from_dlpack(pc.sort_indices(keys, [("score", "descending"), ("path", "ascending")]))
+    by_score = pc.sort_indices(keys, [("score", "descending"), ("path", "ascending")])
+    order: np.ndarray = np.from_dlpack(by_score)
     if not group_by:
         return Ranking(matches[order[:limit]], total)
     groups = groups_of(keys, group_by).combine_chunks().dictionary_encode()
-    codes = np.from_dlpack(groups.indices)
+    codes: np.ndarray = np.from_dlpack(groups.indices)
     _, firsts, sizes = np.unique(codes[order], return_index=True, return_counts=True)
     best = np.argsort(firsts)[:limit]
     names = groups.dictionary.take(_arrow(best)).to_pylist()

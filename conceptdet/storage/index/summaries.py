@@ -6,8 +6,8 @@ from typing import Literal
 
 import msgspec
 
+from conceptdet.errors import InputError
 from conceptdet.storage.index import OWN
-from conceptdet.storage.index.parts import broken
 from conceptdet.storage.location import Location
 
 KEPT = 400
@@ -86,4 +86,4 @@ def _read(file: Location) -> Summary:
     try:
         return msgspec.json.decode(file.read_bytes(), type=Summary)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        raise broken(file, "damaged") from None
+        raise InputError(f"the run summary {file} is damaged; delete it") from None

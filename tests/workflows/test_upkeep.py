@@ -1,0 +1,164 @@
+"""`tidy`, `rollback` and `erase`, on indexes whose rows are made up."""
+
+import hashlib
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from conceptdet.storage.cache import Cache, read_vectors, write_shard, write_vectors
+from conceptdet.storage.index.memos import Memos
+from conceptdet.storage.index.summaries import FailedFile, Summary, last_summaries, timestamp
+from conceptdet.storage.index.table import Index, Overtaken, Stamp
+from conceptdet.storage.location import Location
+from conceptdet.workflows import erase
+from tests.archives import add_rows, holders, made_up_index, made_up_state, put, row, rows_in
+from tests.commands import run_command
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return made_up_index(tmp_path / "index", [[row(f"{n}.jpg")] for n in range(3)])
+
+
+def command(*arguments, expect=0):
+    return run_command(*arguments, "--index", "index", expect=expect)
+
+
+def parquet_files():
+    return set(Path("index/data").rglob("*.parquet"))
+
+
+def pass_days(monkeypatch, days):
+    later = time.time() + days * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+
+
+def drafted(index, path):
+    return index.draft().write(pa.Table.from_pylist([row(path)], index.schema))
+
+
+def test_small_files_are_merged_and_the_old_ones_expire_after_seven_days(index, monkeypatch):
+    before = rows_in()
+    assert command("tidy").out.startswith("1 file in use, 0 deleted")
+    pass_days(monkeypatch, 6.9)
+    command("tidy")
+    assert rows_in() == rows_in(version=3) == before
+    pass_days(monkeypatch, 0.2)
+    assert command("tidy").out.startswith("1 file in use, 3 deleted")
+    assert (len(parquet_files()), rows_in()) == (1, before)
+    assert "Versions expire after 7 days" in command("rollback", "--to", 3, expect=2).err
+
+
+def test_a_longer_time_does_not_bring_back_what_has_expired(index):
+    command("tidy", "--keep-days", 0)
+    command("tidy", "--keep-days", 30)
+    assert "--to takes 5 to 5" in command("rollback", "--to", 3, expect=2).err
+
+
+def test_tidying_clears_orphans_but_spares_a_run_in_progress(index):
+    orphan = drafted(index, "killed.jpg")
+    index = add_rows(index, [row("3.jpg")])
+    Summary("run", timestamp(time.time())).save(index.location)
+    in_progress = drafted(index, "4.jpg")
+    command("tidy")
+    assert not orphan.file.exists()
+    index.commit(Stamp.new("index"), [in_progress])
+    assert sorted(rows_in()) == [f"{n}.jpg" for n in range(5)]
+
+
+def test_rollback_undoes_the_whole_last_run_with_its_model_and_columns(index, tmp_path):
+    before, old, stamp = rows_in(), index.state, Stamp.new("index")
+    new = made_up_state("index", tmp_path, {"y": None}, ["Modality"], 3, fingerprint="1" * 32)
+    index = index.commit(stamp, [], index.parts, new)
+    index.commit(stamp, [drafted(index, "new.jpg")])
+    after = rows_in()
+    command("tidy", "--keep-days", 7.5)
+    assert "as in version 3, model made-up@000" in command("rollback").out
+    assert (rows_in(), Index.open(index.location).state.edition) == (before, old.edition)
+    command("rollback")
+    assert rows_in() == after
+    command("tidy", "--keep-days", 0)
+    assert [f.name for f in Path("index/_conceptdet/editions").iterdir()] == [new.edition.folder]
+
+
+SECRET = "Doe' OR \"1\"='1"
+
+
+def sha(content):
+    return hashlib.sha256(content).hexdigest()
+
+
+@pytest.fixture
+def exposed(index, tmp_path):
+    """A secret image: in two versions, a copy, an orphan, a summary, the cache and its scratch."""
+    path, old, new = f"{SECRET}.jpg", sha(b"old"), sha(b"new")
+    put(tmp_path / "archive" / path, b"new")
+    index = add_rows(index, [row(path, hash=old)])
+    drafted(index, path)
+    rows = [row(path, hash=new), row("copy.jpg", hash=new), row("kept.jpg")]
+    index = add_rows(index, rows, removed=index.parts[-1:])
+    failures = [FailedFile(path, "read error"), FailedFile("kept.jpg", "read error")]
+    Summary("run", "", "failed", f"{path} is lost", failures=failures).save(index.location)
+    cache = Cache(Location.of("cache"))
+    cache.open()
+    Memos(index.location).note_cache(cache.root)
+    expired = sha(b"only the cache remembers")
+    write_shard(cache.files, pa.table({"uri": [f"{tmp_path}/archive/{path}"], "hash": [expired]}))
+    shard = write_vectors(
+        cache.vectors("f"), [old, "kept", new, expired], np.eye(4, dtype=np.uint8)
+    )
+    (cache.new_scratch() / "rows").write_bytes(path.encode())
+    (cache.files / ".half.unfinished").write_bytes(path.encode())
+    assert len(holders("Doe", old, new, expired)) == 8
+    return index, shard, {old, new, expired, row(path)["hash"]}
+
+
+@pytest.mark.parametrize("name", [f"{SECRET}.jpg", SECRET, f"archive/{SECRET}.jpg"])
+def test_erasing_leaves_no_trace_but_the_hashes_that_keep_it_out(exposed, name):
+    index, shard, hashes = exposed
+    assert command("erase", name).out == f"{SECRET}.jpg\ncopy.jpg\n"
+    assert not holders("Doe", "copy.jpg")
+    assert holders(*hashes) == {"erased"}
+    assert Memos(index.location).erased() == hashes
+    assert sorted(rows_in()) == ["0.jpg", "1.jpg", "2.jpg", "kept.jpg"]
+    assert read_vectors(pa.array(["kept"]), pa.array([shard])).tolist() == [[0, 1, 0, 0]]
+    assert last_summaries(index.location)[0].failures == [FailedFile("kept.jpg", "read error")]
+    assert "there is no earlier one" in command("rollback", expect=2).err
+    with pytest.raises(Overtaken):
+        add_rows(index, [row("prepared before.jpg")])
+
+
+@pytest.mark.parametrize("stage", ["commit_without", "scrub_cache", "sweep"])
+def test_an_interrupted_erasure_is_finished_by_the_same_command(exposed, monkeypatch, stage):
+    def interrupt(*_, **__):
+        raise OSError("interrupted")
+
+    Path("names.txt").write_text(f"{SECRET}\n\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(erase, stage, interrupt)
+        command("erase", "--list", "names.txt", expect=1)
+    command("erase", "--list", "names.txt")
+    assert holders("Doe", *exposed[2]) == {"erased"}
+
+
+def test_an_unknown_name_erases_nothing(index):
+    assert 'nothing was erased: "typo"' in command("erase", "0", "typo", expect=2).err
+    assert len(rows_in()) == 3
+
+
+def test_another_image_that_once_had_the_name_is_spared(index):
+    index = add_rows(index, [row("IM1.dcm", hash="first")])
+    rows = [row("done/IM1.dcm", hash="first"), row("IM1.dcm", hash="second")]
+    add_rows(index, rows, removed=index.parts[-1:])
+    command("erase", "IM1.dcm")
+    assert Memos(index.location).erased() == {"second"}
+    assert "done/IM1.dcm" in rows_in()
+
+
+def test_erasing_a_training_image_says_that_the_model_still_has_it(index):
+    add_rows(index, [row("taught.jpg")])
+    assert "taught.jpg is a training image" in command("erase", "taught").err
