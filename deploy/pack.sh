@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Write build/environment.tar for `spark-submit --archives`: conceptdet, its locked dependencies and
-# a Python of their own, so that executors need nothing installed. Run it through `make pack`.
+# Write build/environment.tar.gz for `spark-submit --archives`: conceptdet, its locked dependencies
+# and a Python of their own, so that executors need nothing installed. Run by `make pack`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 environment=$PWD/build/environment
@@ -27,6 +27,7 @@ PYTHON
 # Importing leaves bytecode for what executors load. Compiling everything would take a minute.
 "$environment/bin/python" -I -c 'import conceptdet.detector, deltalake, jax, numba, pandas'
 
-# Not compressed: every executor would spend longer inflating it than a cluster's network saves.
-tar -cf build/environment.tar --owner=0 --group=0 --hard-dereference -C "$environment" .
-echo "Packed build/environment.tar ($(du -h build/environment.tar | cut -f1))."
+# Spark leaves a .tar.gz to the system's tar. A plain .tar it unpacks itself, and refuses this one.
+tar -c --owner=0 --group=0 --exclude=./include --exclude='*.a' -C "$environment" . \
+    | gzip --fast >build/environment.tar.gz
+echo "Packed build/environment.tar.gz ($(du -h build/environment.tar.gz | cut -f1))."
