@@ -102,7 +102,7 @@ def report_quality(trained: Snapshot) -> None:
         feature = AutoencoderCode(CodeSettings(), run.encoder())
         known, new = feature.describe(train.pictures), feature.describe(test.pictures)
         training = TrainingSet(Blocks.of(known), labels, np.arange(len(known)))
-        line = f"  {title:<12}{(new == 0).mean():.1%} zeros, {new.any(axis=0).sum():,} units in use"
+        line = f"  {title:<12}{(new == 0).mean():.2%} zeros, {new.any(axis=0).sum():,} units in use"
         for name, preset in SCORERS.items():
             kind, recipe = scorer_class(name), load_recipe(preset)
             state = kind.fit(recipe.scorers[name], training, Loop())

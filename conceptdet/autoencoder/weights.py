@@ -68,7 +68,7 @@ class Snapshot:
         _, error, zeros = self.history[-max(1, len(self.history) // 100) :].mean(axis=0)
         return (
             f"After step {len(self.history):,} the reconstruction error is {error:.3g} (from "
-            f"{self.history[0, 1]:.3g}), and {zeros:.1%} of the code is zeros"
+            f"{self.history[0, 1]:.3g}), and {zeros:.2%} of the code is zeros"
         )
 
     def without_optimiser(self) -> Self:

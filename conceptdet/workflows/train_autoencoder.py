@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 PAPER = "autoencoder"
 _MOST_DECODERS = 16
 _EXAMPLES = 8
+_COLLAPSED = 0.99
 
 
 def load_settings(config: str, assignments: Sequence[str] = ()) -> AutoencoderSettings:
@@ -135,6 +136,11 @@ def _train(
     snapshot = training.snapshot()
     page = autoencoder_page(snapshot, training.examples(_EXAMPLES), len(images), devices_in_words())
     folder.finish(snapshot, page)
+    if settings.steps and snapshot.history[-1, 2] > _COLLAPSED:
+        log.warning(
+            "Nearly all of the code is zeros, so it says little about an image. "
+            "A lower sparsity and rate keep more units alive: --set sparsity=1e-5 --set rate=0.001"
+        )
     return snapshot
 
 
@@ -145,7 +151,7 @@ def _run_to_the_end(training: "Training", folder: AutoencoderFolder) -> None:
         while training.steps_done < steps:
             training.advance(seconds=min(1, between_saves))
             loss, _, zeros = training.history[-1]
-            state = f"loss {loss:.4g}, {zeros:.0%} zeros"
+            state = f"loss {loss:.4g}, {zeros:.2%} zeros"
             bar.set_postfix_str(state, refresh=False)
             bar.update(training.steps_done - bar.n)
             if time.monotonic() - saved >= between_saves or training.steps_done == steps:

@@ -160,3 +160,13 @@ def test_without_a_gpu_the_preset_names_the_choices_and_trains_nothing(
     with pytest.raises(InputError, match=r"autoencoder\.weights=DIR.*--config autoencoder-small"):
         workflow.train_for_preset([Location.of(images / "0.jpg")], Location.of(tmp_path))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_code_that_has_died_is_told_of(images, finished, tmp_path, monkeypatch):
+    def dying(self, seconds, advance=Training.advance):
+        advance(self, seconds)
+        self.history[-1][2] = 0.995
+
+    monkeypatch.setattr(Training, "advance", dying)
+    assert "Nearly all of the code is zeros" in train(images, tmp_path).err
+    assert "Nearly all" not in finished[1].err
