@@ -6,14 +6,13 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from conceptdet.detector import SCORING_BATCH
 from conceptdet.images.dicom import read_tags
 from conceptdet.scorers.sketch import Familiarity, sketch
 from conceptdet.scorers.training_set import Space
 from conceptdet.spark.engine import Batches, Engine
 from conceptdet.spark.extraction import VectorColumn
 from conceptdet.spark.reading import Failure, Status, fetch_all
-from conceptdet.spark.scoring import Scoring
+from conceptdet.spark.scoring import Scoring, rows_to_score
 from conceptdet.spark.survey import Change
 from conceptdet.storage.index.edition import Source
 from conceptdet.storage.index.memos import ERASED, Memos, mark_of
@@ -76,6 +75,7 @@ class RowMaker:
 
     def write(self, draft: Draft, batches: Batches) -> Batches:
         """One part a batch, and its `OUTCOMES`."""
+        step = rows_to_score(len(self.scoring.detector.concepts) if self.scoring else 1)
         for batch in filter(len, batches):
             files = batch.to_pylist()
             for file in files:
@@ -84,8 +84,8 @@ class RowMaker:
                     file["status"] = ERASED
             self._add_tags([file for file in files if file["status"] == Status.OK])
             good = [number for number, file in enumerate(files) if file["status"] == Status.OK]
-            for start in range(0, len(good), SCORING_BATCH):
-                numbers = good[start : start + SCORING_BATCH]
+            for start in range(0, len(good), step):
+                numbers = good[start : start + step]
                 self._add_findings(batch.take(numbers), [files[number] for number in numbers])
             part = self._store(draft, files)
             for file in files:

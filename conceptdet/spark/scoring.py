@@ -80,10 +80,14 @@ def vector_batches(column: VectorColumn, described: Batches) -> Batches:
         yield pa.record_batch([rows["id"], lists], VECTORS.names).cast(VECTORS)
 
 
-def in_scoring_batches(batches: Batches, concepts: int = 20_000) -> Iterator[pa.RecordBatch]:
-    """So few rows that their float32 scores take a hundredth of the task's memory: each member
-    has its own, and fusing and picking copy them."""
-    rows = min(max(MEMORY.task_bytes // (100 * 4 * concepts), 16), SCORING_BATCH)
+def rows_to_score(concepts: int) -> int:
+    """So few that their float32 scores take a hundredth of the task's memory: each member has its
+    own, and fusing and picking copy them."""
+    return min(max(MEMORY.task_bytes // (100 * 4 * concepts), 16), SCORING_BATCH)
+
+
+def in_scoring_batches(batches: Batches, concepts: int) -> Iterator[pa.RecordBatch]:
+    rows = rows_to_score(concepts)
     for batch in batches:
         for start in range(0, len(batch), rows):
             yield batch.slice(start, rows)
