@@ -1,6 +1,6 @@
 """The encoder on a GPU beside the usual recipe on the same card, in images per second.
 
-python -m benchmarks.encoder_gpu [--images DIR] [--weights DIR]
+python -m benchmarks.encoder_gpu [--images DIR] [--weights DIR] [--size PIXELS]
 """
 
 import argparse
@@ -18,8 +18,9 @@ import torch
 from torch.utils.data import DataLoader
 
 from benchmarks import peer
+from benchmarks.modern_f1 import pretrained
 from benchmarks.timing import ROCO, race
-from conceptdet.features.encoder import Encoder, EncoderSettings
+from conceptdet.features.encoder import EncoderSettings
 from conceptdet.images.reader import decode
 
 IMAGES = 4096
@@ -30,6 +31,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=Path, default=ROCO / "test")
     parser.add_argument("--weights", default=EncoderSettings().weights)
+    parser.add_argument("--size", type=int, default=EncoderSettings().size)
     arguments = parser.parse_args()
     paths = list(islice(cycle(sorted(arguments.images.iterdir())), IMAGES))
     batches = [paths[start : start + BATCH] for start in range(0, IMAGES, BATCH)]
@@ -47,8 +49,7 @@ def main() -> None:
     # The loader forks its workers here, before JAX starts its threads.
     pixels = next(iter(loader)).pin_memory()
 
-    settings = EncoderSettings(arguments.weights)
-    encoder = Encoder(settings, Encoder.read_weights(settings, peer.reader(arguments.weights)))
+    encoder = pretrained(EncoderSettings(arguments.weights, arguments.size))
 
     def prepared(batch: list[Path]) -> np.ndarray:
         return np.stack([encoder.prepare(decode(path.read_bytes())) for path in batch])

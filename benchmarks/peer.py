@@ -3,33 +3,30 @@
 DINOv2 sees the image as its own processor prepares it (224 px). Its class token and mean patch
 token, which is what the library's classifier takes, feed a linear sigmoid head. The head's penalty
 and one threshold are chosen on held-out groups of the training images.
+
+    python -m benchmarks.peer DIR       tags a folder as a user's script would, to be timed
 """
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-from huggingface_hub import snapshot_download
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModel
 
+WEIGHTS = "facebook/dinov2-small"
 PENALTIES = (250.0, 500.0, 1000.0)
-THRESHOLDS = np.arange(0.03, 0.7, 0.005)
+THRESHOLDS = np.geomspace(0.04, 0.7, 50)
 MOST_CONCEPTS = 400
 """The head learns the commonest. On ROCO rarer ones never reach the threshold."""
 
 
-def reader(weights: str) -> Callable[[str], bytes]:
-    """The files of a checkpoint, given as a folder or by its name on the hub."""
-    is_folder = Path(weights).is_dir()
-    files = ["config.json", "preprocessor_config.json", "model.safetensors"]
-    folder = weights if is_folder else snapshot_download(weights, allow_patterns=files)
-    return lambda name: Path(folder, name).read_bytes()
-
-
 class Backbone:
-    def __init__(self, weights: str, device: str = "cpu", dtype: torch.dtype = torch.float32):
+    def __init__(
+        self, weights: str = WEIGHTS, device: str = "cpu", dtype: torch.dtype = torch.float32
+    ):
         self.processor = AutoImageProcessor.from_pretrained(weights)
         self.model = AutoModel.from_pretrained(weights).to(device, dtype).eval()
 
@@ -120,3 +117,14 @@ def tune(
         for threshold in THRESHOLDS:
             f1[penalty, float(threshold)] = image_f1(chosen(part, threshold), truth).mean()
     return max(f1, key=f1.__getitem__)
+
+
+def tag(backbone: Backbone, paths: Sequence[Path]) -> np.ndarray:
+    """All the work of tagging. The head is not trained, which does not change its time."""
+    vectors = torch.tensor(backbone.vectors(paths))
+    head = torch.nn.Linear(vectors.shape[1], MOST_CONCEPTS).requires_grad_(False)
+    return chosen(head(vectors).sigmoid().numpy(), 0.5)
+
+
+if __name__ == "__main__":
+    tag(Backbone(), sorted(Path(sys.argv[1]).iterdir()))

@@ -1,0 +1,120 @@
+"""`default` beside the usual recipe: do the encoders agree, and how many images a second?
+
+    python -m benchmarks.usual_recipe [agreement] [in_process] [command]
+
+The first two run by default. `command` trains on ROCO and times whole commands on all cores, which
+takes about five minutes on two. For F1, see benchmarks.modern_f1.
+"""
+
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from scipy.sparse import csr_array
+
+from benchmarks import peer
+from benchmarks.modern_f1 import describe, pretrained, roco
+from benchmarks.processes import CORES, predict, run, train_on_roco
+from benchmarks.timing import ROCO, race, race_on_one_core, show
+from conceptdet.blocks import Blocks, Loop
+from conceptdet.features.encoder import EncoderSettings
+from conceptdet.images.reader import decode
+from conceptdet.scorers.contract import Queries
+from conceptdet.scorers.ridge import KernelRidge
+from conceptdet.scorers.training_set import TrainingSet
+from conceptdet.scorers.tuning import Member, fit_members
+from conceptdet.workflows.recipes import load_recipe
+
+FIGURES = sorted((ROCO / "test").iterdir())
+FEW = 8
+IMAGES = 48
+
+
+def agreement(home: Path) -> None:
+    """The real checkpoint, and a random one with registers and SwiGLU that the library saves."""
+    config = transformers.Dinov2WithRegistersConfig(
+        hidden_size=96, num_attention_heads=3, image_size=518, patch_size=14, use_swiglu_ffn=True
+    )
+    torch.manual_seed(0)
+    config.initializer_range = 0.1
+    transformers.Dinov2WithRegistersForImageClassification(config).save_pretrained(home / "random")
+    print("\nLargest difference from transformers, in vectors of length 1")
+    for weights in (peer.WEIGHTS, str(home / "random")):
+        model = transformers.AutoModel.from_pretrained(weights).eval()
+        for size in (140, 224):
+            encoder = pretrained(EncoderSettings(weights, size, depths=(1.0,)))
+            prepared = np.stack([encoder.prepare(decode(f.read_bytes())) for f in FIGURES[:4]])
+            pixels = (prepared[:, 0] / np.float32(255) - encoder.state["mean"]) / encoder.state[
+                "std"
+            ]
+            with torch.inference_mode():
+                tokens = model(torch.tensor(pixels).permute(0, 3, 1, 2)).last_hidden_state.numpy()
+            patches = tokens[:, -((size // 14) ** 2) :]
+            theirs = np.stack([tokens[:, 0], patches.mean(axis=1), patches.std(axis=1)], axis=1)
+            theirs /= np.linalg.norm(theirs, axis=-1, keepdims=True)
+            difference = np.abs(encoder.finish(prepared) - theirs.reshape(4, -1)).max()
+            print(f"  {type(model).__name__:<28}{size} px {difference:10.1e}", flush=True)
+
+
+def in_process(home: Path) -> None:
+    """From files to concepts. Scoring takes the same time whatever the training vectors hold, so
+    the model has ROCO's labels and random vectors."""
+    recipe, data, files = load_recipe("default"), roco(), FIGURES[:IMAGES]
+    encoder, settings = pretrained(recipe.features["encoder"]), recipe.scorers["ridge"]
+    shape = (len(data.train), describe(encoder, files[:1]).shape[1])
+    vectors = Blocks.of(np.random.default_rng(0).standard_normal(shape, np.float32))
+    training = TrainingSet(
+        vectors, csr_array(data.labels[data.train], dtype=np.float32), data.groups
+    )
+    [state], decision = fit_members(
+        [Member(KernelRidge, settings, training)], recipe.picking, Loop()
+    )
+    scorer = KernelRidge(settings, state, training)
+
+    def ours() -> object:
+        return decision.pick(decision.fuse([scorer.score(Queries(describe(encoder, files)))]))
+
+    torch.set_num_threads(1)
+    usual = partial(peer.tag, peer.Backbone(), files)
+    took = race_on_one_core({"conceptdet": ours, "usual recipe": usual}, rounds=2)
+    show("An image in process, on one core", {name: t / IMAGES for name, t in took.items()})
+
+
+def command(home: Path) -> None:
+    print(f"\ntrain on ROCO: {train_on_roco('default', home / 'model').seconds:.0f} s")
+    (home / "few").mkdir()
+    for file in FIGURES[:FEW]:
+        (home / "few" / file.name).symlink_to(file)
+    few, many = (
+        race(
+            {
+                "conceptdet": partial(predict, folder, home / "model"),
+                "usual recipe": partial(run, sys.executable, "-m", "benchmarks.peer", folder),
+            },
+            rounds=1,
+        )
+        for folder in (home / "few", ROCO / "test")
+    )
+    show(f"The whole command on {FEW} images, {CORES} cores", few)
+    show(f"The whole command on {len(FIGURES)} images, {CORES} cores", many)
+    show("A further image", {n: (many[n] - few[n]) / (len(FIGURES) - FEW) for n in many})
+
+
+def main(parts: Sequence[str]) -> None:
+    os.environ["PJRT_NPROC"] = "1"
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    with tempfile.TemporaryDirectory() as home:
+        for part in (agreement, in_process, command):
+            if part.__name__ in parts:
+                part(Path(home))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["agreement", "in_process"])
