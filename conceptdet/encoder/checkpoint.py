@@ -114,8 +114,8 @@ def _rearrange(tensors: Arrays, config: _Config, preprocessing: _Preprocessing) 
     arrays = {
         "heads": np.array([config.num_attention_heads]),
         "epsilon": np.array([config.layer_norm_eps]),
-        "mean": np.broadcast_to(np.float32(mean), 3)[:channels],
-        "std": np.broadcast_to(np.float32(std), 3)[:channels],
+        "mean": np.broadcast_to(np.array(mean, np.float32), 3)[:channels],
+        "std": np.broadcast_to(np.array(std, np.float32), 3)[:channels],
         "leading": np.concatenate(
             [tensors["embeddings.cls_token"][0] + positions[0], registers[0]]
         ),
@@ -140,7 +140,7 @@ def _block(tensors: Arrays, prefix: str) -> Arrays:
         "widen": (["mlp.weights_in" if is_gated else "mlp.fc1"], None),
         "narrow": (["mlp.weights_out" if is_gated else "mlp.fc2"], "layer_scale2"),
     }
-    block = {}
+    block: Arrays = {}
     for layer, (parts, scaled_by) in layers.items():
         kernel = np.concatenate([tensors[f"{prefix}{part}.weight"] for part in parts]).T
         no_bias = np.zeros(kernel.shape[1] // len(parts), np.float32)

@@ -41,7 +41,8 @@ class Calibration(Settings, frozen=True):
         hits = np.bincount(np.searchsorted(edges, true), minlength=len(counts))
         if not counts.any():
             return cls((0.0, 1.0), (0.0, 1.0))
-        counts, sums, hits = (column[counts > 0] for column in (counts, sums, hits))
+        used = counts > 0
+        counts, sums, hits = counts[used], sums[used], hits[used]
 
         pools = isotonic_regression(hits / counts, weights=counts)
         centres = np.add.reduceat(sums, pools.blocks[:-1]) / pools.weights
