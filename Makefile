@@ -18,7 +18,7 @@ setup: .tools/uv/done
 
 .tools/uv/done:
 	$(PYTHON) -m venv .tools/uv
-	.tools/uv/bin/python -m pip install --quiet 'uv>=0.14' 'py-rattler~=0.28.0'
+	.tools/uv/bin/python -m pip install --quiet 'uv>=0.14' 'py-rattler~=0.28.0' 'isal~=1.7'
 	@touch $@
 
 .tools/java/done: | .tools/uv/done

@@ -28,6 +28,7 @@ PYTHON
 "$environment/bin/python" -I -c 'import conceptdet.detector, deltalake, jax, numba, pandas'
 
 # Spark leaves a .tar.gz to the system's tar. A plain .tar it unpacks itself, and refuses this one.
+# ISA-L writes gzip's format several times as fast as gzip.
 tar -c --owner=0 --group=0 --exclude=./include --exclude='*.a' -C "$environment" . \
-    | gzip --fast >build/environment.tar.gz
+    | .tools/uv/bin/python -m isal.igzip -1 >build/environment.tar.gz
 echo "Packed build/environment.tar.gz ($(du -h build/environment.tar.gz | cut -f1))."
