@@ -83,8 +83,7 @@ class Survey:
 class Surveyor:
     engine: Engine
     root: Location
-    ignored: Sequence[Location]
-    """Our own folders, which may lie inside the archive."""
+    index: Location
     parts: Sequence[Part]
     passed: Sequence[Location]
     erased: frozenset[str]
@@ -102,9 +101,8 @@ class Surveyor:
 
     def _files(self, listing: Listing) -> DataFrame:
         files = listing.files.withColumn("microseconds", F.expr("modified div 1000"))
-        for folder in self.ignored:
-            if folder.uri.startswith(f"{self.root}/"):
-                files = files.where(~F.col("uri").startswith(f"{folder}/"))
+        if self.index.uri.startswith(f"{self.root}/"):
+            files = files.where(~F.col("uri").startswith(f"{self.index}/"))
         if not self.passed:
             return files.withColumn("passed", F.lit(None).cast("string"))
         marks = self.engine.generate(_marks, self.passed, MARKS).dropDuplicates(["mark"])

@@ -131,7 +131,7 @@ class Pass:
         survey = Surveyor(
             engine=engine,
             root=root,
-            ignored=[self.location, engine.cache.root],
+            index=self.location,
             parts=list(self.surveyed.values()),
             passed=self.memos.passed(),
             erased=self.erased,

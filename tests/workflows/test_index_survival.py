@@ -116,7 +116,7 @@ def test_a_full_disk_fails_the_run_and_the_next_finishes_it(nights, cli):
     # Room for the summary and a little more, so that the run fails on its way.
     script = f"""
         mount -t tmpfs -o size=1m tmpfs disk && cp -r {shlex.quote(str(home))}/yesterday disk/index
-        cat /dev/zero > disk/filler; truncate -s -32K disk/filler
+        cat /dev/zero > disk/filler; truncate -s -20K disk/filler
         {run}; code=$?
         cp -r disk/index index; exit $code"""
     output = start(*own_mounts, "sh", "-c", script).finish(expect=1)
