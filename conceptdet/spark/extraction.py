@@ -59,10 +59,12 @@ def describe(
     `files` brought one; `status` and `reason`; a `VectorColumn` for each feature; and `seconds`,
     each feature's time on the image.
     """
-    tasks = engine.tasks_for(files.count() if count is None else count)
+    count = files.count() if count is None else count
+    tasks = engine.tasks_for(count)
     by_column = {VectorColumn.of(feature).name: feature for feature in features}
     computed = {c: f for c, f in by_column.items() if not isinstance(f, GivenVectors)}
-    plan = with_cached_vectors(engine, files, {c: f.fingerprint for c, f in computed.items()})
+    fingerprints = {column: feature.fingerprint for column, feature in computed.items()}
+    plan = with_cached_vectors(engine, files, fingerprints, count)
     for column in by_column.keys() - computed.keys():
         plan = with_given_vectors(engine, plan, column, given_vectors)
     # Ranges of ids keep a shard's rows together from run to run, so that a task reads few shards.

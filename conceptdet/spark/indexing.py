@@ -15,7 +15,7 @@ from conceptdet.images.naming import image_id
 from conceptdet.spark.engine import Batches, Engine, transform
 from conceptdet.spark.extraction import describe
 from conceptdet.spark.index_rows import OUTCOMES, WRITTEN, RowMaker, written
-from conceptdet.spark.lookup import with_hashes
+from conceptdet.spark.lookup import FEW, hash_unknown, with_hashes
 from conceptdet.spark.progress import progress
 from conceptdet.spark.reading import Status
 from conceptdet.spark.survey import TO_COPY, TO_DROP, Change, Survey, among
@@ -100,7 +100,8 @@ class PartWriter:
 
     def write(self, files: DataFrame, count: int, draft: Draft) -> Chunk:
         engine, maker = self._engine, self._maker
-        hashed = engine.keep(with_hashes(engine, files, self._erased))
+        hashing = hash_unknown if count <= FEW else with_hashes
+        hashed = engine.keep(hashing(engine, files, self._erased))
         to_read, settled = self._without_settled(hashed)
         rows = described = describe(engine, to_read, self._features, count)
         if settled is not None:

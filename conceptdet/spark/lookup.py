@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
@@ -13,6 +14,9 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from conceptdet.spark.engine import Batches, Engine, transform, with_columns
 from conceptdet.spark.reading import Failure, fetch_all
 from conceptdet.storage.cache import Cache, read_shard, shards_in, write_shard
+
+FEW = 8192
+"""For up to so many files, such as a night's, a large cache's rows are kept out of the JVM."""
 
 _SIGNATURE = {"uri": pa.string(), "size": pa.int64(), "modified": pa.int64()}
 _KNOWN_FILES = pa.schema(_SIGNATURE | {"hash": pa.string()})
@@ -29,7 +33,7 @@ def remember_hashes(cache: Cache, rows: list[dict[str, Any]]) -> None:
 
 
 def with_cached_vectors(
-    engine: Engine, files: DataFrame, fingerprints: Mapping[str, str]
+    engine: Engine, files: DataFrame, fingerprints: Mapping[str, str], count: int
 ) -> DataFrame:
     """`files` with `hash` and, for each feature's column, the shard that holds its vector or null.
 
@@ -43,10 +47,13 @@ def with_cached_vectors(
     if not shards:
         absent = [column for column in ("hash", *fingerprints) if column not in files.columns]
         return files.withColumns(dict.fromkeys(absent, F.lit(None).cast("string")))
+    wanted = None
     if "hash" not in files.columns:
         files = with_hashes(engine, files)
+    elif count <= FEW:
+        wanted = pa.array([row.hash for row in files.select("hash").collect()], pa.string())
     places = (F.min(F.when(F.col("column") == c, F.col("shard"))).alias(c) for c in fingerprints)
-    cached = engine.generate(_keys, shards, _KEYS).groupBy("hash").agg(*places)
+    cached = engine.generate(partial(_keys, wanted), shards, _KEYS).groupBy("hash").agg(*places)
     return engine.keep(files.join(cached, "hash", "left"))
 
 
@@ -61,8 +68,13 @@ def with_hashes(
     known = rows.groupBy(*_SIGNATURE).agg(F.min("hash").alias("known"))
     found = F.coalesce("hash", "known") if "hash" in files.columns else F.col("known")
     files = files.join(known, list(_SIGNATURE), "left").withColumn("hash", found).drop("known")
-    hash_unknown = partial(_hash_unknown, engine.cache, secret)
-    return transform(files, hash_unknown, to_arrow_schema(files.schema))
+    return hash_unknown(engine, files, secret)
+
+
+def hash_unknown(engine: Engine, files: DataFrame, secret: frozenset[str]) -> DataFrame:
+    """`with_hashes` without asking the cache."""
+    step = partial(_hash_unknown, engine.cache, secret)
+    return transform(files, step, to_arrow_schema(files.schema))
 
 
 def _known_files(shard: str) -> Batches:
@@ -82,8 +94,11 @@ def _hash_unknown(cache: Cache, secret: frozenset[str], batches: Batches) -> Bat
         yield with_columns(batch, {"hash": pa.array([row["hash"] for row in rows], pa.string())})
 
 
-def _keys(column_and_shard: tuple[str, str]) -> Batches:
+def _keys(wanted: pa.Array | None, column_and_shard: tuple[str, str]) -> Batches:
     column, shard = column_and_shard
-    for batch in read_shard(shard, ["key"]).to_batches():
+    keys = read_shard(shard, ["key"])
+    if wanted is not None:
+        keys = keys.filter(pc.is_in(keys["key"], wanted))
+    for batch in filter(len, keys.to_batches()):
         constants = [pa.repeat(text, len(batch)) for text in (column, shard)]
         yield pa.record_batch([batch["key"], *constants], schema=_KEYS)
