@@ -153,13 +153,16 @@ def _read_rows(shard: str, keys: pa.Array) -> np.ndarray:
 
 @contextlib.contextmanager
 def _opened(shard: str) -> Iterator[pq.ParquetFile]:
-    # Fetched apart from parsing: Arrow raises OSError both for a bad page and for a dead store.
     location = Location(shard)
-    source = location.open() if location.is_local else pa.BufferReader(location.read_bytes())
+    source = location.open()
     try:
         with source:
-            yield pq.ParquetFile(source, page_checksum_verification=True)
-    except (pa.ArrowInvalid, OSError, KeyError, TypeError):
+            yield pq.ParquetFile(
+                source, page_checksum_verification=True, pre_buffer=not location.is_local
+            )
+    except (pa.ArrowInvalid, OSError, KeyError, TypeError) as error:
+        if "AWS Error" in str(error):
+            raise  # Arrow raises OSError both for a bad page and for a dead store.
         raise _damaged(location) from None
 
 

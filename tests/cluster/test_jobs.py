@@ -4,8 +4,12 @@ import json
 import time
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
+from conceptdet.storage import cache
+from conceptdet.storage.location import Location
 from tests.cluster.offline import unshare
 from tests.cluster.outputs import PERCEPTRON, Outputs, as_job, index_in, model_in, predictions_in
 from tests.cluster.standalone import stages_of, tasks_of
@@ -119,6 +123,21 @@ def test_a_job_fails_clearly_when_the_store_goes_away_and_a_rerun_completes_it(
     [counts] = printed(cluster.submit(*job).finish())
     assert (counts["added"] + counts["unchanged"], counts["failed"]) == (300, 1)
     assert index_in(store.download("outage", tmp_path)) == index_in(expected)
+
+
+def test_a_shard_is_not_called_damaged_when_the_store_dies_during_a_read(store, monkeypatch):
+    for name, value in store.environment.items():
+        monkeypatch.setenv(name, value)
+    vectors = np.random.default_rng(0).random((600, 256), np.float32)
+    shard = cache.write_vectors(Location(store.uri("shards")), list(map(str, range(600))), vectors)
+    found = cache.read_vectors(pa.array(["599", "3"]), pa.array([shard] * 2))
+    assert np.array_equal(found, vectors[[599, 3]])
+    try:
+        with pytest.raises(OSError, match="NETWORK_CONNECTION"), cache._opened(shard) as file:
+            store.kill()
+            file.read()
+    finally:
+        store.start()
 
 
 def test_the_keys_are_in_no_log_manifest_or_table(cluster, store, home):
