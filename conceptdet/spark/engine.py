@@ -43,7 +43,7 @@ class Engine:
     def __init__(self, spark: SparkSession, cache: str | None = None) -> None:
         self.spark = spark
         self.cache = Cache(Location.of(cache or DEFAULT_CACHE))
-        self.is_local = not is_connect(spark) and spark.sparkContext.master.startswith("local")
+        self.is_local = not is_connect(spark) and str(spark.sparkContext.master).startswith("local")
         self.cleanup = contextlib.ExitStack()
         """What must end with the engine."""
         self.services: dict[Any, Any] = {}

@@ -56,7 +56,7 @@ def list_images(engine: Engine, root: Location) -> Listing:
     while True:
         rounds.append(engine.keep(entries))
         with progress(engine.spark, "Listing"):
-            found = dict(entries.groupBy("kind").count().collect())  # type: ignore[arg-type]
+            found = {row[0]: row[1] for row in entries.groupBy("kind").count().collect()}
         counts.update(found)
         if "folder" not in found:
             break
@@ -91,7 +91,7 @@ def _entries(root: Location, cache: Location, folders: list[str]) -> Batches:
         yield pa.RecordBatch.from_pylist(chunk, _ENTRIES)
 
 
-def _walk(root: Location, cache: Location, pending: deque[str]) -> Iterator[dict[str, str | int]]:
+def _walk(root: Location, cache: Location, pending: deque[str]) -> Iterator[dict[str, Any]]:
     # Bounded by count, not by time: a task that is run again must hand back the same folders.
     budget = len(pending) + _FOLDERS_A_TASK["disk" if root.is_local else "store"]
     while pending and budget:
@@ -111,7 +111,7 @@ def _walk(root: Location, cache: Location, pending: deque[str]) -> Iterator[dict
     yield from ({"kind": "folder", "path": folder} for folder in pending)
 
 
-def _file_row(root: Location, file: ImageFile) -> dict[str, str | int]:
+def _file_row(root: Location, file: ImageFile) -> dict[str, Any]:
     id = image_id(file.path)
     return {
         "kind": "skipped" if is_skipped(file.path) else "file",

@@ -39,6 +39,8 @@ DETECTIONS = pa.schema(
 """A row an image and model. `concepts` are the picked ones; `ranked` are the best-scoring ones, as
 positions among the model's concepts. An image that is not `ok` has neither."""
 
+_NOTHING = dict.fromkeys(["concepts", "scores", "ranked", "ranked_scores"], ())
+
 
 @dataclass(frozen=True)
 class Scoring:
@@ -103,11 +105,10 @@ def _detect(parcel: Parcel[list[Scoring]], depth: int, batches: Batches) -> Batc
         images = batch.select(["id", "path", "status", "reason"]).to_pylist()
         for number, scoring in enumerate(scorings):
             found = iter(_findings(scoring, queries, depth) if queries else ())
-            nothing = {"concepts": [], "scores": [], "ranked": [], "ranked_scores": []}
             detections = [
                 image
                 | {"model": number}
-                | (next(found) if image["status"] == Status.OK else nothing)
+                | (next(found) if image["status"] == Status.OK else _NOTHING)
                 for image in images
             ]
             yield pa.RecordBatch.from_pylist(detections, DETECTIONS)

@@ -44,8 +44,8 @@ class Summary(msgspec.Struct):
     failures: list[FailedFile] = []
 
     def __str__(self) -> str:
-        counts = ("added", "changed", "removed", "unchanged", "failed")
-        counts += tuple(c for c in ("rescored", "held", "skipped", "erased") if getattr(self, c))
+        counts = ["added", "changed", "removed", "unchanged", "failed"]
+        counts += [c for c in ("rescored", "held", "skipped", "erased") if getattr(self, c)]
         return ", ".join(f"{getattr(self, count):,} {count}" for count in counts)
 
     def save(self, table: Location) -> None:
