@@ -14,6 +14,7 @@ import psutil
 from pyarrow import fs
 
 from benchmarks.timing import ROCO, processor
+from conceptdet.storage.index import OWN
 from tests.cluster.standalone import PACKED, Cluster
 from tests.cluster.store import BUCKET, WEED, Store
 
@@ -90,7 +91,7 @@ def main() -> None:
         for part in ("cache", "index"):
             selector = fs.FileSelector(f"{BUCKET}/run1/archive/{part}", recursive=True)
             found = store.files.get_file_info(selector)
-            size = sum(file.size for file in found if file.is_file and "/parts-" not in file.path)
+            size = sum(file.size for file in found if file.is_file and OWN not in file.path)
             print(f"  {part}, less any model: {size / images:,.0f} bytes an image")
 
 
