@@ -15,7 +15,7 @@ from conceptdet.images.picture import Picture
 from conceptdet.images.reader import decode, from_array
 from conceptdet.scorers.contract import Queries, Scorer
 from conceptdet.scorers.registry import scorer_class
-from conceptdet.storage.location import Location
+from conceptdet.storage.location import S3, Location
 from conceptdet.storage.model import Model
 from conceptdet.storage.pictures import read_picture
 
@@ -112,7 +112,9 @@ class Detector:
             for image in islice(remaining, SCORING_BATCH):
                 try:
                     picture = picture_of(image)
-                except (Unreadable, NotAnImage, FileNotFoundError, PermissionError) as failure:
+                except (Unreadable, NotAnImage, OSError) as failure:
+                    if isinstance(failure, OSError) and _store_is_down(image, failure):
+                        raise
                     failures.append(str(failure))
                     continue
                 failures.append(None)
@@ -130,10 +132,19 @@ def as_queries(vectors: Mapping[str, np.ndarray]) -> dict[str, Queries]:
 def _each(images: Image | Iterable[Image]) -> Iterator[Image]:
     if isinstance(images, np.ndarray):
         return iter(images if images.ndim == 4 else [images])
-    return iter([images] if isinstance(images, str | bytes | os.PathLike | Location) else images)
+    is_several = isinstance(images, Iterable) and not isinstance(images, str | bytes)
+    return iter(images if is_several else [images])  # type: ignore[arg-type, list-item]
 
 
 def picture_of(image: Image) -> Picture:
     if isinstance(image, np.ndarray):
         return from_array(image)
-    return decode(image) if isinstance(image, bytes) else read_picture(Location.of(image))
+    if isinstance(image, bytes):
+        return decode(image)
+    if isinstance(image, str | os.PathLike | Location):
+        return read_picture(Location.of(image))
+    raise InputError(f"an image is a path, bytes or a NumPy array, not a {type(image).__name__}")
+
+
+def _store_is_down(image: Image, error: OSError) -> bool:
+    return str(image).startswith(S3) and not isinstance(error, FileNotFoundError)

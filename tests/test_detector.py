@@ -43,3 +43,9 @@ def test_the_picked_concepts_are_the_best_of_the_scores(detector, sample):
 def test_no_images_give_no_predictions(detector):
     assert detector.predict([]) == []
     assert detector.scores([]).shape == (0, 5)
+
+
+def test_a_folder_is_a_failure_and_another_type_an_error(detector, tmp_path):
+    assert detector.predict([tmp_path])[0].failure
+    with pytest.raises(InputError, match="not a float"):
+        detector.predict([1.5])

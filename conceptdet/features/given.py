@@ -1,5 +1,6 @@
 """Vectors that the user computed elsewhere and brings as Parquet."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,3 +23,11 @@ class GivenVectors(Feature[Settings]):
 
     def prepare(self, picture: "Picture") -> np.ndarray:
         raise InputError(NEEDS_VECTORS)
+
+
+def check_given(features: Collection[str], vectors: str | None) -> None:
+    """`--vectors` goes with the feature `vectors`, and only with it."""
+    if "vectors" in features and vectors is None:
+        raise InputError(NEEDS_VECTORS)
+    if "vectors" not in features and vectors is not None:
+        raise InputError("--vectors would not be used; train with --config own-vectors to use them")

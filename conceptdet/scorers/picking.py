@@ -39,6 +39,16 @@ class Picking(Settings, frozen=True):
     at_least: SetSize = 0
     """For "threshold": so many of the best concepts are kept whatever their scores."""
 
+    def __post_init__(self) -> None:
+        if self.count and self.rule != "top":
+            raise ValueError('count is only for the rule "top"; set rule=top too')
+        if (self.threshold, self.relative, self.at_least) != (
+            0.5,
+            0,
+            0,
+        ) and self.rule != "threshold":
+            raise ValueError('that setting is only for "threshold"; set rule=threshold too')
+
     def resolved(self, labels: csr_array) -> Self:
         """The rule with its `count` filled in from (images, concepts) training labels."""
         if self.rule != "top" or self.count:

@@ -25,7 +25,9 @@ RANKINGS = pa.schema(
 )
 """An image's concepts and their scores, best first."""
 
-_OPINIONS = pa.schema([*RANKINGS, ("source", pa.int32()), ("order", pa.string())])
+_OPINIONS = pa.schema(
+    [*RANKINGS, ("source", pa.int32()), ("is_cut", pa.bool_()), ("order", pa.string())]
+)
 _ROWS_A_READ = 2**18
 
 
@@ -37,9 +39,17 @@ def read_scores(engine: Engine, sources: Sequence[Sequence[Location]]) -> DataFr
 
 def fuse_scores(opinions: DataFrame, weights: Sequence[float]) -> DataFrame:
     """`RANKINGS` by the weighted sum of what `read_scores` gave, in natural order of id."""
-    gathered = F.collect_list(F.struct("source", "concepts", "scores")).alias("opinions")
+    gathered = F.collect_list(F.struct("source", "is_cut", "concepts", "scores")).alias("opinions")
     images = opinions.groupBy("order", "id").agg(gathered).orderBy("order")
     return transform(images, partial(_fuse, weights), RANKINGS)
+
+
+def gaps(opinions: DataFrame, sources: int) -> tuple[int, int, list[str]]:
+    """How many images some source lacks, how many there are, and two such ids."""
+    counts = opinions.groupBy("id").agg(F.count_distinct("source").alias("sources"))
+    lacking = F.when(F.col("sources") < sources, F.col("id"))
+    [row] = counts.agg(F.count(lacking), F.count("id"), F.min(lacking), F.max(lacking)).collect()
+    return row[0], row[1], sorted({row[2], row[3]} - {None})
 
 
 def pick_concepts(rankings: DataFrame, picking: Picking) -> DataFrame:
@@ -57,9 +67,11 @@ def padded(scores: Sequence[Sequence[float]], width: int = MOST_CONCEPTS) -> np.
 
 def _opinions(source_and_file: tuple[int, Location]) -> Batches:
     source, file = source_and_file
+    notes = read_notes(file)
+    is_cut = bool(notes and notes.is_cut)
 
     def with_keys(ids: list[str], concepts: object, scores: object) -> pa.RecordBatch:
-        keys = [[source] * len(ids), [natural_key(id) for id in ids]]
+        keys = [[source] * len(ids), [is_cut] * len(ids), [natural_key(id) for id in ids]]
         return pa.record_batch([ids, concepts, scores, *keys], schema=_OPINIONS)
 
     for batch in read_batches(file, SCORES, _ROWS_A_READ):
@@ -68,7 +80,7 @@ def _opinions(source_and_file: tuple[int, Location]) -> Batches:
         lists = pa.table(batch).group_by("id").aggregate([("concept", "list"), ("score", "list")])
         concepts, scores = (lists[name].combine_chunks() for name in ("concept_list", "score_list"))
         yield with_keys(lists["id"].to_pylist(), concepts, scores)
-    if (notes := read_notes(file)) and notes.unscored:
+    if notes and notes.unscored:
         yield with_keys(notes.unscored, *[[[]] * len(notes.unscored)] * 2)
 
 
@@ -91,6 +103,10 @@ def _ranking(id: str, opinions: list[dict], weights: Sequence[float]) -> dict[st
         scores[opinion["source"], 0, [column[name] for name in names]] = opinion["scores"]
     if (scores != NO_SCORE).sum() < sum(map(len, named)):
         raise InputError(f'one of the sources scores a concept of "{id}" twice; keep one score')
+    for source in {opinion["source"] for opinion in opinions if opinion["is_cut"]}:
+        # What was cut off lies below all that was kept, so among negative margins it is no 0.
+        is_kept = scores[source] != NO_SCORE
+        scores[source][~is_kept] = scores[source].min(where=is_kept, initial=0)
     [best], [fused] = rank(comb_sum(list(scores), weights), MOST_CONCEPTS)
     return {"id": id, "concepts": [concepts[number] for number in best], "scores": fused}
 

@@ -10,13 +10,15 @@ from pyspark.sql import functions as F
 
 from conceptdet.errors import InputError
 from conceptdet.features.given import NEEDS_VECTORS
-from conceptdet.images.naming import image_id
+from conceptdet.images.naming import has_image_extension, image_id
 from conceptdet.spark.engine import Batches, Engine
 from conceptdet.storage.cache import write_vectors
 from conceptdet.storage.location import Location
 from conceptdet.storage.tables import VECTORS, parquet_files, read_batches
 
-_PLACES = pa.schema({"id": pa.string(), "shard": pa.string(), "width": pa.int32()})
+_PLACES = pa.schema(
+    {"id": pa.string(), "shard": pa.string(), "width": pa.int32(), "is_shortened": pa.bool_()}
+)
 _SHARD_ROWS = 2048
 
 
@@ -31,9 +33,10 @@ def with_given_vectors(
     places = engine.keep(engine.generate(copy, parquet_files(source, VECTORS), _PLACES))
     if len(widths := places.select("width").distinct().take(2)) > 1:
         raise _uneven(source, widths[0].width, widths[1].width)
-    for repeated in places.groupBy("id").count().where("count > 1").take(1):
+    for repeated in places.groupBy("id", "is_shortened").count().where("count > 1").take(1):
         raise InputError(f'{source} has more than one vector for "{repeated.id}"; keep one')
-    return files.join(places.select("id", F.col("shard").alias(column)), "id", "left")
+    closest = places.groupBy("id").agg(F.min_by("shard", "is_shortened").alias(column))
+    return files.join(closest, "id", "left")
 
 
 def _copy_to_shards(folder: Location, file: Location) -> Batches:
@@ -41,15 +44,24 @@ def _copy_to_shards(folder: Location, file: Location) -> Batches:
         widths = pc.min_max(pc.list_value_length(batch["vector"])).as_py()
         if not 0 < widths["min"] == widths["max"]:
             raise _uneven(file, widths["min"], widths["max"])
-        ids = [image_id(name) for name in batch["id"].to_pylist()]
+        ids = batch["id"].to_pylist()
         values = batch["vector"].flatten().to_numpy(zero_copy_only=False)
         vectors = values.reshape(len(batch), -1)
         for row in np.flatnonzero(~np.isfinite(vectors).all(axis=1)):
             raise InputError(f'{file}: the vector of "{ids[row]}" is not finite; mend or drop it')
-        shard = write_vectors(folder, ids, vectors)
-        yield pa.record_batch(
-            [ids, [shard] * len(ids), [widths["min"]] * len(ids)], names=_PLACES.names
-        )
+        yield _placed(folder, ids, vectors, is_shortened=False)
+        # An id may carry its image's extension, or may only look so: `scan.dcm` of scan.dcm.png.
+        if rows := [row for row, id in enumerate(ids) if has_image_extension(id)]:
+            yield _placed(
+                folder, [image_id(ids[r]) for r in rows], vectors[rows], is_shortened=True
+            )
+
+
+def _placed(
+    folder: Location, ids: list[str], vectors: np.ndarray, is_shortened: bool
+) -> pa.RecordBatch:
+    shared = (write_vectors(folder, ids, vectors), vectors.shape[1], is_shortened)
+    return pa.record_batch([ids, *([value] * len(ids) for value in shared)], names=_PLACES.names)
 
 
 def _uneven(source: Location, one: int, other: int) -> InputError:

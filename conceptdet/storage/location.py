@@ -36,7 +36,9 @@ class Location:
             return cls(S3 + rest.rstrip("/"))
         if is_uri and scheme != "file":
             raise InputError(f"{text}: only paths and s3:// are supported; mount this storage")
-        return cls(os.path.abspath(Path(rest if is_uri else text).expanduser()))  # noqa: PTH100
+        # Not pathlib, which would resolve links and refuse a name such as `~$labels.csv`.
+        path = os.path.expanduser(rest if is_uri else text)  # noqa: PTH111
+        return cls(os.path.abspath(path))  # noqa: PTH100
 
     def __str__(self) -> str:
         return self.uri
@@ -86,6 +88,18 @@ class Location:
         with self.open() as file:
             return file.read()
 
+    def check_writable(self) -> None:
+        """Refuse now, not after a long job, a local place that `create` could not write to."""
+        if not self.is_local:
+            return
+        target = Path(self.path).resolve()
+        if target.exists() and not (target.is_file() or target.is_dir()):
+            raise InputError(f"{self} is a device or a pipe; give the name of a file")
+        folders = [target, *target.parents] if target.is_dir() else target.parents
+        nearest = next(folder for folder in folders if folder.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise InputError(f"{self} cannot be written, since {nearest} is no writable folder")
+
     @contextlib.contextmanager
     def create(self) -> Iterator[pa.NativeFile]:
         """A stream whose file appears whole when the block ends, or not at all."""
@@ -96,6 +110,7 @@ class Location:
                     yield stream
                 fs.copy_files(spool.name, self.path, destination_filesystem=self.filesystem)
             return
+        self.check_writable()
         # Through a link, the file that it points to is the one to replace.
         target = Path(self.path).resolve()
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,7 @@
 The manifest is written last and names the parts, so a model is replaced in one step, on S3 too.
 """
 
+import logging
 import re
 import uuid
 from dataclasses import dataclass, field, replace
@@ -32,6 +33,8 @@ from conceptdet.scorers.decision import Decision
 from conceptdet.scorers.training_set import Space, TrainingSet
 from conceptdet.storage.arrays import CheckedFile, StoredBlock, pack_arrays, stack
 from conceptdet.storage.location import UNFINISHED, Location
+
+log = logging.getLogger(__name__)
 
 FORMAT, VERSION = "conceptdet-model", 1
 MANIFEST = "manifest.json"
@@ -112,8 +115,10 @@ def check_destination(folder: Location, overwrite: bool) -> None:
     if folder.info().is_file:
         raise InputError(f"{folder} is a file; give a folder for the model")
     names = [entry.base_name for entry in folder.entries()]
+    folder.check_writable()
+    has_parts = any(map(_PARTS.fullmatch, names))
     for name in names:
-        if not (_is_part(name) or (name == MANIFEST and _heading(folder))):
+        if not (_is_part(name) or (name == MANIFEST and (has_parts or _heading(folder)))):
             raise InputError(
                 f'{folder} holds "{name}", which is no part of a model; give a new or empty folder'
             )
@@ -158,12 +163,16 @@ def load_model(folder: Location) -> Model:
     for blocks in vectors.values():
         for block in blocks:
             block.file.read()
+    features = {
+        name: feature_class(name)(settings, arrays(f"features/{name}"))
+        for name, settings in recipe.features.items()
+    }
+    for name, feature in features.items():
+        if feature.fingerprint != content.feature_fingerprints[name]:
+            log.warning("%s has changed since %s was trained; train it again.", name, folder)
     return Model(
         recipe,
-        features={
-            name: feature_class(name)(settings, arrays(f"features/{name}"))
-            for name, settings in recipe.features.items()
-        },
+        features,
         images=_images_from(part("images.parquet").read(), content.concepts),
         vectors=vectors,
         states=[arrays(f"scorers/{number}") for number in range(len(recipe.members))],

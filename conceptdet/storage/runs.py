@@ -17,6 +17,7 @@ def is_submission(file: Location) -> bool:
 def check_run_destination(file: Location, *inputs: str | None) -> None:
     if file.is_folder():
         raise InputError(f"{file} is a folder; give --out a file name, such as run.csv")
+    file.check_writable()
     if file in [Location.of(given) for given in inputs if given]:
         raise InputError(f"{file} is also an input; give --out another name")
 

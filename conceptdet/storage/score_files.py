@@ -22,6 +22,10 @@ class ScoreNotes(msgspec.Struct):
     picking: Picking
     usual_count: int
     """The training images' mean number of concepts."""
+    depth: int
+    """The most scores that an image keeps."""
+    is_cut: bool = False
+    """Whether any image had more."""
     unscored: list[str] = []
     """Ids without a row, which a fused run must still name."""
 
@@ -33,7 +37,9 @@ class ScoreWriter:
         self._writer, self._concepts, self._notes = writer, pa.array(concepts), notes
 
     def write(self, ids: pa.Array, ranked: pa.ListArray, scores: pa.ListArray) -> None:
-        """For each id, its concepts as positions, and their scores."""
+        """For each id, its concepts as positions, and their scores: one more than are kept."""
+        self._notes.is_cut |= pc.max(pc.list_value_length(ranked)).as_py() > self._notes.depth
+        ranked, scores = (pc.list_slice(lists, 0, self._notes.depth) for lists in (ranked, scores))
         owners = ids.take(pc.list_parent_indices(ranked))
         columns = [owners, self._concepts.take(ranked.flatten()), scores.flatten()]
         self._writer.write_batch(pa.record_batch(columns, schema=SCORES))

@@ -49,6 +49,7 @@ def table_in(folder: Location, name: str) -> Location:
     """The one file to write in an output folder, which must hold no other Parquet."""
     if folder.info().is_file:
         raise InputError(f"{folder} is a file; give a folder")
+    folder.check_writable()
     for other in _parquet_under(folder):
         if other != folder / name:
             raise InputError(f"{other} would be read as part of the output; give another folder")

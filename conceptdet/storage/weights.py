@@ -16,8 +16,7 @@ def checkpoint_reader(weights: str, setting: str) -> Callable[[str], bytes]:
     folder = Location.of(weights)
     if folder.is_folder():
         return lambda name: (folder / name).read_bytes()
-    # `models/dino` beside a folder `models` is a mistyped path, not a name to send anywhere.
-    if not _HUB_NAME.fullmatch(weights) or folder.parent.is_folder():
+    if not _HUB_NAME.fullmatch(weights):
         raise InputError(f'{setting}: "{weights}" is neither a folder nor a name on the hub')
     return partial(_download, weights, setting)
 

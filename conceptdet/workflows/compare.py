@@ -11,6 +11,7 @@ from conceptdet.detector import picture_of
 from conceptdet.errors import InputError
 from conceptdet.evaluation.comparison import Comparison, compare_runs
 from conceptdet.evaluation.scores import Labels, best_constant
+from conceptdet.features.given import check_given
 from conceptdet.labels.groups import Grouping, hold_out
 from conceptdet.labels.reader import LabelTable
 from conceptdet.labels.wording import counted, listed
@@ -68,6 +69,7 @@ class _TestSet:
 def compare(job: CompareJob) -> Comparison:
     out, recipes = Location.of(job.out), _deepest_first(job)
     roots, tables, names = job.checked_roots(), read_label_tables(job.labels), job.read_names()
+    check_given([name for recipe in recipes for name in recipe.features], job.vectors)
     truth = _checked_truth(job, out)
     shelf, accounts = FeatureShelf(recipes), Accounts()
     with open_engine(job.master, job.cache) as engine:
@@ -108,6 +110,7 @@ def _deepest_first(job: CompareJob) -> list[Recipe]:
 def _checked_truth(job: CompareJob, out: Location) -> LabelTable | None:
     if out.info().is_file:
         raise InputError(f"{out} is a file; give --out a folder")
+    out.check_writable()
     if job.test_images is None and job.truth is None:
         return None
     if job.test_images is None or job.truth is None:

@@ -1,5 +1,6 @@
 """`fuse`: the score files of several models or tools to one run file."""
 
+import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,8 +16,9 @@ from conceptdet.labels.ids import parse_ids
 from conceptdet.labels.matching import match_ids, match_key, match_labels
 from conceptdet.labels.reader import LabelTable
 from conceptdet.labels.runs import DEFAULT_FORM
+from conceptdet.labels.wording import shown
 from conceptdet.scorers.picking import MOST_CONCEPTS, Picking, tune_picking
-from conceptdet.spark.fusion import fuse_scores, padded, pick_concepts, read_scores
+from conceptdet.spark.fusion import fuse_scores, gaps, padded, pick_concepts, read_scores
 from conceptdet.spark.session import open_engine
 from conceptdet.storage.location import Location
 from conceptdet.storage.runs import check_run_destination, is_submission, write_run
@@ -25,6 +27,8 @@ from conceptdet.storage.tables import SCORES, parquet_files
 from conceptdet.storage.text import read_text
 from conceptdet.workflows.accounts import Row, rows_of
 from conceptdet.workflows.selection import read_label_tables
+
+log = logging.getLogger(__name__)
 
 PAPER_COUNT = 6
 """What IPL gave each image; the rule where nothing better is known."""
@@ -52,7 +56,9 @@ def fuse(job: FuseJob) -> Picking:
     tables = read_label_tables([job.labels] if job.labels else [])
     wanted = parse_ids(read_text(job.ids), job.ids) if job.ids else None
     with open_engine(job.master, job.cache) as engine:
-        rankings = engine.run(fuse_scores(read_scores(engine, sources), weights), "Fusing")
+        opinions = engine.keep(read_scores(engine, sources))
+        _account_for(*gaps(opinions, len(sources)))
+        rankings = engine.run(fuse_scores(opinions, weights), "Fusing")
         if tables:
             picking = _tuned(rows_of(engine.stream(rankings, "Tuning")), tables[0])
         elif job.top is not None:
@@ -79,6 +85,15 @@ def _check(job: FuseJob, out: Location, weights: Sequence[float]) -> None:
         raise InputError("--weight and --threshold take finite numbers")
     if sum(rule is not None for rule in (job.top, job.threshold, job.labels)) > 1:
         raise InputError("--top, --threshold and --labels each choose the rule; give one of them")
+
+
+def _account_for(lacking: int, images: int, examples: Sequence[str]) -> None:
+    told = f"{lacking:,} of {images:,} images are not in every source, such as "
+    told += " and ".join(map(shown, examples))
+    if 2 * lacking > images:
+        raise InputError(f"{told}; give scores of the same images, with the ids spelt alike")
+    if lacking:
+        log.warning("%s; a missing score counts as 0.", told)
 
 
 def _inherited(notes: Sequence[ScoreNotes | None], weights: Sequence[float]) -> Picking:

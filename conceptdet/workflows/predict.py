@@ -9,6 +9,7 @@ from itertools import islice
 import pyarrow as pa
 
 from conceptdet.errors import InputError
+from conceptdet.features.given import check_given
 from conceptdet.labels.ids import parse_ids
 from conceptdet.labels.runs import DEFAULT_FORM
 from conceptdet.labels.wording import counted
@@ -54,6 +55,7 @@ def predict(job: PredictJob) -> Accounts:
     scores = table_in(Location.of(job.scores), score_files.FILE_NAME) if job.scores else None
     wanted = parse_ids(read_text(job.ids), job.ids) if job.ids else None
     model = load_model(Location.of(job.model))
+    check_given(model.features, job.vectors)
     accounts = Accounts()
     with open_engine(job.master, job.cache) as engine, contextlib.ExitStack() as outputs:
         if wanted is None:
@@ -63,7 +65,7 @@ def predict(job: PredictJob) -> Accounts:
             found, meant = find_wanted(engine, root, wanted, str(job.ids), accounts)
             files, count = frame_of(engine, found), len(found)
         described = describe(engine, files, list(model.features.values()), count, job.vectors)
-        depth = job.scores_per_image if scores else int(is_submission(out))
+        depth = job.scores_per_image + 1 if scores else int(is_submission(out))
         detections = engine.stream(detect(engine, described, [model], depth), "Scoring")
 
         rows: Iterable[Row] = _at_least_one(accounts.images(rows_of(detections)), root)
@@ -71,7 +73,8 @@ def predict(job: PredictJob) -> Accounts:
             by_id = {row["id"]: row for row in rows}
             rows = (by_id.get(image, _NO_IMAGE) | {"id": id} for id, image in meant.items())
         if scores:
-            writing = score_files.writing_scores(scores, model.images.concepts, _notes(model))
+            notes = _notes(model, job.scores_per_image)
+            writing = score_files.writing_scores(scores, model.images.concepts, notes)
             rows = _saving_scores(rows, outputs.enter_context(writing))
         if is_submission(out):
             rows = _never_empty(rows, model)
@@ -86,9 +89,9 @@ def _at_least_one(rows: Iterator[Row], root: Location) -> Iterator[Row]:
     yield from rows
 
 
-def _notes(model: Model) -> score_files.ScoreNotes:
+def _notes(model: Model, depth: int) -> score_files.ScoreNotes:
     usual = Picking("top").resolved(model.images.labels)
-    return score_files.ScoreNotes(model.decision.picking, usual.count)
+    return score_files.ScoreNotes(model.decision.picking, usual.count, depth)
 
 
 def _saving_scores(rows: Iterable[Row], writer: score_files.ScoreWriter) -> Iterator[Row]:

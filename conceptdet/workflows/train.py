@@ -10,6 +10,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from conceptdet.errors import InputError
+from conceptdet.features.given import check_given
 from conceptdet.labels.names import names_for, parse_names
 from conceptdet.recipe import Recipe
 from conceptdet.scorers.registry import scorer_class
@@ -26,6 +27,7 @@ from conceptdet.storage.model import (
     Model,
     TrainingImages,
     check_destination,
+    load_model,
     save_model,
     training_set,
 )
@@ -81,6 +83,7 @@ class Trained:
 def train(job: TrainJob) -> Model:
     folder = Location.of(job.model)
     recipe = load_recipe(job.config, job.assignments)
+    check_given(recipe.features, job.vectors)
     check_destination(folder, job.overwrite)
     roots, tables, names = job.checked_roots(), read_label_tables(job.labels), job.read_names()
     shelf, accounts = FeatureShelf([recipe]), Accounts()
@@ -91,7 +94,7 @@ def train(job: TrainJob) -> Model:
         check_destination(folder, job.overwrite)
         save_model(model, folder)
     log.info("%s.", accounts)
-    return model
+    return load_model(folder)
 
 
 def fit_models(

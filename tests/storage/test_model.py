@@ -5,6 +5,7 @@ import pytest
 
 import conceptdet
 from conceptdet.errors import InputError
+from conceptdet.features.registry import feature_class
 from conceptdet.storage.location import Location
 from conceptdet.storage.model import check_destination, load_model, save_model
 
@@ -76,3 +77,9 @@ def test_a_folder_with_other_files_is_never_overwritten(tmp_path, name):
     (tmp_path / name).write_text("{}")
     with pytest.raises(InputError, match=name):
         check_destination(Location.of(tmp_path), overwrite=True)
+
+
+def test_a_feature_that_has_changed_since_training_is_told(model, monkeypatch, caplog):
+    monkeypatch.setattr(feature_class("dsift"), "version", 10**6)
+    conceptdet.load(model)
+    assert [record.args[0] for record in caplog.records] == ["dsift"]

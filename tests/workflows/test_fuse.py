@@ -4,6 +4,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from conceptdet.scorers.picking import Picking
+from conceptdet.storage.location import Location
+from conceptdet.storage.score_files import ScoreNotes, writing_scores
 from tests.commands import read_run
 
 
@@ -47,3 +50,19 @@ def test_a_concept_scored_twice_is_refused(cli):
 def test_a_missing_column_is_named(cli):
     pq.write_table(pa.table({"id": ["i"], "label": ["a"], "score": [1.0]}), "other.parquet")
     assert 'no column "concept"' in cli("fuse", "other.parquet", "--out", "run.csv", expect=2).err
+
+
+def test_sources_that_spell_their_ids_differently_are_refused(cli, sources):
+    write_scores("files.parquet", ("i10.jpg", "b", 0.5), ("i2.jpg", "b", 0.5))
+    told = cli("fuse", sources[0], "files.parquet", "--out", "run.csv", expect=2)
+    assert '"i10" and "i2.jpg"' in told.err
+
+
+def test_a_margin_that_was_cut_off_does_not_count_as_zero(cli):
+    lists = {"a": ([0, 1, 2], [3.0, 0.5, -1.0]), "b": ([0, 2, 1], [1.0, -2.0, -8.0])}
+    for name, (ranked, scores) in lists.items():
+        notes = ScoreNotes(Picking("positive"), usual_count=1, depth=2)
+        with writing_scores(Location.of(f"{name}.parquet"), ["x", "y", "z"], notes) as writer:
+            writer.write(pa.array(["i"]), pa.array([ranked]), pa.array([scores]))
+    cli("fuse", "a.parquet", "b.parquet", "--out", "run.csv")
+    assert read_run("run.csv") == {"i": ["x"]}

@@ -28,6 +28,8 @@ def test_a_setting_is_changed_by_its_full_or_short_name(assignment):
         ("pknn-cedd", ["k=many"], "Expected `int`"),
         ("pknn-cedd", ["k"], "KEY=VALUE"),
         ("fusion-cedd", ["sample_images=5"], "ambiguous"),
+        ("default", ["count=5"], "rule=top"),
+        ("default", ["threshold=0.3"], "rule=threshold"),
         ("absent.toml", [], "does not exist"),
     ],
 )

@@ -90,7 +90,9 @@ def test_own_vectors_are_learnt_from_and_a_missing_one_is_a_failure(cli, sample)
     concepts = sorted({concept for row in truth.values() for concept in row})
     ids = [id for id in truth if id != "test0_1"]
     vectors = [[float(concept in truth[id]) for concept in concepts] for id in ids]
+    ids = [f"{id}.jpg" if id.endswith("2") else id for id in ids]
     pq.write_table(pa.table({"id": ids, "vector": vectors}), "own.parquet")
+    assert "own-vectors" in train(cli, sample, "--vectors", "own.parquet", expect=2).err
     told = train(cli, sample, "--config", "own-vectors", "--vectors", "own.parquet")
     assert "Expect an F1 of" in told.out
     predict = ["predict", "--images", sample / "test", "--model", "model", "--out", "run.csv"]
