@@ -3,7 +3,7 @@
 import io
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Self
 
@@ -53,6 +53,7 @@ class StoredBlock:
 
     file: CheckedFile
     rows: int
+    array: np.ndarray | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def write(cls, location: Location, array: np.ndarray) -> Self:
@@ -60,8 +61,15 @@ class StoredBlock:
         np.save(content, np.ascontiguousarray(array), allow_pickle=False)
         return cls(CheckedFile.write(location, content.getvalue()), len(array))
 
+    def opened(self) -> Self:
+        """Checked now, and readable in this process even if the file is then removed."""
+        return replace(self, array=_read_array(self.file))
+
     def __call__(self) -> np.ndarray:
-        return _array(self.file)
+        return _shared_array(self.file) if self.array is None else self.array
+
+    def __reduce__(self) -> tuple[type[Self], tuple[CheckedFile, int]]:
+        return type(self), (self.file, self.rows)  # Only the path travels to an executor.
 
 
 def stack(blocks: Sequence[StoredBlock]) -> Blocks:
@@ -73,8 +81,7 @@ def pack_arrays(arrays: Arrays) -> bytes:
     return safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in arrays.items()})
 
 
-@lru_cache(maxsize=4096)
-def _array(file: CheckedFile) -> np.ndarray:
+def _read_array(file: CheckedFile) -> np.ndarray:
     content = file.read()
     header = pa.BufferReader(content)
     np.lib.format.read_magic(header)
@@ -82,6 +89,9 @@ def _array(file: CheckedFile) -> np.ndarray:
     array = np.frombuffer(content, dtype, offset=header.tell()).reshape(shape)
     array.flags.writeable = False
     return array
+
+
+_shared_array = lru_cache(maxsize=4096)(_read_array)
 
 
 def _mapped(location: Location) -> pa.Buffer:

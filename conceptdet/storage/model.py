@@ -51,6 +51,16 @@ class TrainingImages:
     labels: csr_array
     groups: np.ndarray
 
+    @classmethod
+    def of(cls, table: pa.Table, concepts: list[str]) -> Self:
+        """From `id`, `uri`, `group`, and `concepts` as ascending positions among `concepts`."""
+        lists = table["concepts"].combine_chunks()
+        columns, starts = (np.array(part, np.int32) for part in (lists.values, lists.offsets))
+        ones = np.ones(len(columns), np.float32)
+        labels = csr_array((ones, columns, starts), shape=(len(table), len(concepts)))
+        ids, uris = table["id"].to_pylist(), table["uri"].to_pylist()
+        return cls(ids, uris, concepts, labels, np.array(table["group"]))
+
 
 @dataclass(frozen=True)
 class Model:
@@ -126,10 +136,11 @@ def check_destination(folder: Location, overwrite: bool) -> None:
         raise InputError(f"{folder} already holds a model; add --overwrite to replace it")
 
 
-def save_model(model: Model, folder: Location) -> None:
-    """Write the model, replacing the one that is there."""
+def save_model(model: Model, folder: Location) -> Model:
+    """Write the model, replacing the one that is there, and give it back as it is stored."""
     parts = folder / f"parts-{uuid.uuid4().hex}"
     try:
+        model = model.with_vectors_in(parts)
         content = msgspec.to_builtins(_write_parts(model, parts))
     except BaseException:
         parts.remove()
@@ -139,6 +150,7 @@ def save_model(model: Model, folder: Location) -> None:
     for entry in folder.entries():
         if _is_part(entry.base_name) and entry.base_name != parts.name:
             (folder / entry.base_name).remove()
+    return replace(model, fingerprint=manifest.fingerprint)
 
 
 def load_model(folder: Location) -> Model:
@@ -155,14 +167,11 @@ def load_model(folder: Location) -> Model:
 
     vectors = {
         name: [
-            StoredBlock(part(_block_name(name, number)), rows)
+            StoredBlock(part(_block_name(name, number)), rows).opened()
             for number, rows in enumerate(content.block_rows)
         ]
         for name in recipe.features
     }
-    for blocks in vectors.values():
-        for block in blocks:
-            block.file.read()
     features = {
         name: feature_class(name)(settings, arrays(f"features/{name}"))
         for name, settings in recipe.features.items()
@@ -170,10 +179,11 @@ def load_model(folder: Location) -> Model:
     for name, feature in features.items():
         if feature.fingerprint != content.feature_fingerprints[name]:
             log.warning("%s has changed since %s was trained; train it again.", name, folder)
+    images = pq.ParquetFile(part("images.parquet").read()).read()
     return Model(
         recipe,
         features,
-        images=_images_from(part("images.parquet").read(), content.concepts),
+        images=TrainingImages.of(images, content.concepts),
         vectors=vectors,
         states=[arrays(f"scorers/{number}") for number in range(len(recipe.members))],
         decision=content.decision,
@@ -190,8 +200,7 @@ def _write_parts(model: Model, parts: Location) -> _Content:
         for name, state in states.items()
     ]
     files.append(CheckedFile.write(parts / "images.parquet", _images_to(model.images)))
-    for blocks in model.with_vectors_in(parts).vectors.values():
-        files += [block.file for block in blocks]
+    files += [block.file for blocks in model.vectors.values() for block in blocks]
     return _Content(
         preset=model.recipe.name,
         recipe=model.recipe.table(),
@@ -251,14 +260,3 @@ def _images_to(images: TrainingImages) -> bytes:
     content = pa.BufferOutputStream()
     pq.write_table(pa.table(columns), content)
     return content.getvalue().to_pybytes()
-
-
-def _images_from(content: pa.Buffer, concepts: list[str]) -> TrainingImages:
-    table = pq.ParquetFile(content).read()
-    lists = table["concepts"].combine_chunks()
-    columns, starts = (np.array(part, np.int32) for part in (lists.values, lists.offsets))
-    labels = csr_array(
-        (np.ones(len(columns), np.float32), columns, starts), shape=(len(table), len(concepts))
-    )
-    ids, uris = table["id"].to_pylist(), table["uri"].to_pylist()
-    return TrainingImages(ids, uris, concepts, labels, np.array(table["group"]))

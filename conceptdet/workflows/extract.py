@@ -4,10 +4,13 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pyarrow.parquet import ParquetWriter
+
 from conceptdet.autoencoder import WEIGHTS_FILE
 from conceptdet.errors import InputError
 from conceptdet.features.contract import Feature
 from conceptdet.features.registry import feature_class
+from conceptdet.spark.engine import Batches
 from conceptdet.spark.extraction import VectorColumn, describe
 from conceptdet.spark.scoring import vector_batches
 from conceptdet.spark.session import open_engine
@@ -41,13 +44,17 @@ def extract(job: ExtractJob) -> Accounts:
             raise InputError(f"the cache, which is Parquet too, is under {file.parent}; move one")
         listing = accounts.list_images(engine, root)
         described = describe(engine, listing.files, [feature], listing.count)
-        deque(accounts.images(rows_of(engine.stream(described, "Extracting"))), maxlen=0)
         with writing(file, VECTORS) as writer:
-            for batch in vector_batches(
-                VectorColumn.of(feature), engine.stream(described, "Writing")
-            ):
-                writer.write_batch(batch)
+            batches = _saving(engine.stream(described, "Writing"), VectorColumn.of(feature), writer)
+            deque(accounts.images(rows_of(batches)), maxlen=0)
     return accounts
+
+
+def _saving(described: Batches, column: VectorColumn, writer: ParquetWriter) -> Batches:
+    for rows in described:
+        for vectors in vector_batches(column, [rows]):
+            writer.write_batch(vectors)
+        yield rows
 
 
 def _feature(job: ExtractJob) -> Feature:

@@ -5,9 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array
 
 from conceptdet.errors import InputError
 from conceptdet.features.given import check_given
@@ -27,7 +25,6 @@ from conceptdet.storage.model import (
     Model,
     TrainingImages,
     check_destination,
-    load_model,
     save_model,
     training_set,
 )
@@ -92,9 +89,9 @@ def train(job: TrainJob) -> Model:
         [model] = fit_models(engine, [recipe], shelf, labelled, job.vectors, accounts).models
         model = replace(model, names=names_for(model.images.concepts, names))
         check_destination(folder, job.overwrite)
-        save_model(model, folder)
+        model = save_model(model, folder)
     log.info("%s.", accounts)
-    return load_model(folder)
+    return model
 
 
 def fit_models(
@@ -141,11 +138,10 @@ def _training_images(rows: Sequence[Row], labelled: Labelled) -> TrainingImages:
     if not concepts:
         raise InputError("no image that has a concept could be read; see the failures above")
     column = {concept: number for number, concept in enumerate(concepts)}
-    lists = [sorted(map(column.__getitem__, labelled.labels[id])) for id in ids]
-    columns = np.array([number for row in lists for number in row], np.int32)
-    starts = np.cumsum([0, *map(len, lists)], dtype=np.int32)
-    labels = csr_array(
-        (np.ones(len(columns), np.float32), columns, starts), shape=(len(ids), len(concepts))
-    )
-    groups = np.array([labelled.groups[id] for id in ids])
-    return TrainingImages(ids, [row["uri"] for row in rows], concepts, labels, groups)
+    table = {
+        "id": ids,
+        "uri": [row["uri"] for row in rows],
+        "concepts": [sorted(map(column.__getitem__, labelled.labels[id])) for id in ids],
+        "group": [labelled.groups[id] for id in ids],
+    }
+    return TrainingImages.of(pa.table(table), concepts)

@@ -1,6 +1,8 @@
 import json
+import pickle
 import shutil
 
+import numpy as np
 import pytest
 
 import conceptdet
@@ -83,3 +85,18 @@ def test_a_feature_that_has_changed_since_training_is_told(model, monkeypatch, c
     monkeypatch.setattr(feature_class("dsift"), "version", 10**6)
     conceptdet.load(model)
     assert [record.args[0] for record in caplog.records] == ["dsift"]
+
+
+def test_a_loaded_detector_outlives_the_replacement_of_its_model(model, trained, sample):
+    image = sample / "test/test0_1.jpg"
+    expected = conceptdet.load(trained("fusion-cedd", "k=5")).predict(image)
+    detector = conceptdet.load(model)
+    save_model(load_model(Location.of(trained())), Location.of(model))
+    assert detector.predict(image) == expected
+
+
+def test_a_loaded_model_travels_to_executors_without_its_vectors(model):
+    [block] = load_model(Location.of(model)).vectors["dsift"]
+    parcel = pickle.dumps(block)
+    assert len(parcel) < 1000 < block().nbytes
+    np.testing.assert_array_equal(pickle.loads(parcel)(), block())
