@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from conceptdet.spark.session import java_command
+from conceptdet.spark.jvm import java_command
 
 CHECKOUT = Path(__file__).parents[1]
 

@@ -61,14 +61,15 @@ def list_images(engine: Engine, root: Location) -> Listing:
         if "folder" not in found:
             break
         tasks = min(found["folder"], 4 * engine.workers)
-        folders = entries.where("kind = 'folder'").select("path").repartition(tasks)
+        folders = entries.where(entries.kind == "folder").select("path").repartition(tasks)
         entries = transform(folders, partial(_continue, root, cache), _ENTRIES)
     everything = reduce(lambda first, second: first.union(second), rounds)
+    # Columns rather than SQL text: a short command is then spared the loading of Spark's parser.
     return Listing(
-        files=everything.where("kind = 'file'").select(*FILES.names),
+        files=everything.where(everything.kind == "file").select(*FILES.names),
         count=counts["file"],
         skipped=counts["skipped"],
-        unlistable=everything.where("kind = 'unlistable'").select("path", "reason"),
+        unlistable=everything.where(everything.kind == "unlistable").select("path", "reason"),
         unlistable_count=counts["unlistable"],
     )
 

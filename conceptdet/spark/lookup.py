@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import StringType
 
 from conceptdet.spark.engine import Batches, Engine, transform, with_columns
 from conceptdet.spark.reading import Failure, fetch_all
@@ -46,7 +47,7 @@ def with_cached_vectors(
     ]
     if not shards:
         absent = [column for column in ("hash", *fingerprints) if column not in files.columns]
-        return files.withColumns(dict.fromkeys(absent, F.lit(None).cast("string")))
+        return files.withColumns(dict.fromkeys(absent, F.lit(None).cast(StringType())))
     wanted = None
     if "hash" not in files.columns:
         files = with_hashes(engine, files)

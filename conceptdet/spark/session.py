@@ -3,12 +3,10 @@
 import contextlib
 import os
 import re
-import shutil
 import sys
-import tempfile
+import threading
 import tomllib
 from collections.abc import Iterator
-from pathlib import Path
 
 from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
@@ -18,6 +16,8 @@ from pyspark.sql import SparkSession
 from conceptdet.config.presets import CONF
 from conceptdet.errors import InputError, JobError
 from conceptdet.spark.engine import Engine
+from conceptdet.spark.jvm import launch_jvm
+from conceptdet.spark.progress import is_connect
 
 _SETTINGS = tomllib.loads((CONF / "spark.toml").read_text(encoding="utf-8"))
 _TASK_ATTEMPTS = 4
@@ -35,7 +35,7 @@ def open_engine(master: str | None = None, cache: str | None = None) -> Iterator
             spark = SparkSession.getActiveSession()
             if spark is None:
                 spark = start_session(master)
-                stack.callback(spark.stop)
+                stack.callback(_stop, spark)
             with Engine(spark, cache) as engine:
                 yield engine
         except (PySparkException, Py4JError) as error:
@@ -52,7 +52,7 @@ def start_session(master: str | None = None) -> SparkSession:
                 spark.conf.set(key, value)
         return spark
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
-        _launch_jvm(master)
+        launch_jvm(master, _SETTINGS["launch"])
     # Only once it is attached to the JVM does SparkConf show what the user gave spark-submit.
     SparkContext._ensure_initialized()
     conf = SparkConf()
@@ -67,58 +67,14 @@ def start_session(master: str | None = None) -> SparkSession:
     return SparkSession.builder.config(conf=conf.setMaster(master)).getOrCreate()
 
 
-def java_command() -> str | None:
-    """The Java that Spark will run. One inside the Python environment, where `make` and conda put
-    it, comes before the one on the PATH."""
-    beside_python = Path(sys.prefix, "lib/jvm")
-    if beside_python.is_dir():
-        os.environ["JAVA_HOME"] = str(beside_python)
-    home = os.environ.get("JAVA_HOME")
-    return shutil.which("java", path=str(Path(home, "bin")) if home else None)
-
-
-def _launch_jvm(master: str | None) -> None:
-    if not java_command():
-        raise InputError(
-            "Spark needs Java 17 or later, and there is none in JAVA_HOME or on the PATH; "
-            "install one, or run `make setup` in a checkout"
-        )
-    conf = SparkConf(loadDefaults=False)
-    given = _given_at_launch()
-    if (master or "local").startswith("local") and "master" not in given:
-        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-        conf.setAll([item for item in _SETTINGS["launch"].items() if item[0] not in given])
-    log_path = os.environ.get("CONCEPTDET_SPARK_LOG")
-    with Path(log_path).open("a+b") if log_path else tempfile.TemporaryFile() as log:
-        try:
-            with _output_to(log.fileno()):
-                SparkContext._ensure_initialized(conf=conf)
-        except PySparkException:
-            log.seek(0)
-            said = log.read().decode(errors="replace").strip()
-            raise JobError(f"Spark did not start; it needs Java 17 or later. {said}") from None
-
-
-def _given_at_launch() -> str:
-    """The text in which a user sets up a JVM that Python launches, less its comments."""
-    home = Path(os.environ.get("SPARK_HOME", "/nonexistent"))
-    file = Path(os.environ.get("SPARK_CONF_DIR", home / "conf"), "spark-defaults.conf")
-    lines = re.sub(r"#.*", "", file.read_text()) if file.is_file() else ""
-    return lines + os.environ.get("PYSPARK_SUBMIT_ARGS", "")
-
-
-@contextlib.contextmanager
-def _output_to(descriptor: int) -> Iterator[None]:
-    """A process started in this block keeps `descriptor` as its standard output and error."""
-    saved = {stream: os.dup(stream) for stream in (1, 2)}
-    try:
-        for stream in saved:
-            os.dup2(descriptor, stream)
-        yield
-    finally:
-        for stream, original in saved.items():
-            os.dup2(original, stream)
-            os.close(original)
+def _stop(spark: SparkSession) -> None:
+    if not is_connect(spark) and (server := spark.sparkContext._accumulatorServer):
+        # pyspark would end by waiting up to a second for this idle server to notice.
+        spark.sparkContext._accumulatorServer = None  # type: ignore[assignment]
+        spark.stop()
+        threading.Thread(target=server.shutdown, daemon=True).start()
+    else:
+        spark.stop()
 
 
 def _plainly(error: Exception) -> Exception:

@@ -1,5 +1,6 @@
 """What a Python worker does before a task: keep to the cores, memory and card that it was given."""
 
+import gc
 import os
 import re
 import sys
@@ -40,11 +41,18 @@ def enter_task(memory: int) -> None:
     if context := TaskContext.get():
         gpus = context.resources().get("gpu")
         _confine(context.cpus(), tuple(gpus.addresses) if gpus else ())
+        _spare_imports(len(sys.modules))
 
 
 def is_retry() -> bool:
     context = TaskContext.get()
     return context is not None and context.attemptNumber() > 0
+
+
+@cache
+def _spare_imports(modules: int) -> None:
+    """Spark collects garbage after every task, and would walk through all of numba and JAX."""
+    gc.freeze()
 
 
 @cache

@@ -16,7 +16,7 @@ from pathlib import Path
 import pyspark
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from conceptdet.spark.session import java_command
+from conceptdet.spark.jvm import java_command
 from tests.cluster.offline import unshare
 from tests.cluster.processes import Process, free_port
 
