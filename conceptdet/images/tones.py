@@ -44,9 +44,10 @@ def shade(samples: np.ndarray, curve: Curve) -> np.ndarray:
     if samples.dtype.kind == "f" or samples.itemsize > 2:
         return by_bands(samples, evaluate)
     # Few values are possible, so each is worked out once.
-    low, high = int(samples.min()), int(samples.max())
-    table = evaluate(np.arange(low, high + 1))
-    return by_bands(samples, lambda band: table.take(np.subtract(band, low, dtype=np.intp)))
+    values = np.arange(int(samples.min()), int(samples.max()) + 1)
+    table, unsigned = np.zeros(256**samples.itemsize, np.uint8), f"u{samples.itemsize}"
+    table[values] = evaluate(values)  # A negative value wraps round, here as when it is cast.
+    return by_bands(samples, lambda band: cv2.LUT(band.astype(unsigned), table).reshape(band.shape))
 
 
 def ramp(black: float, white: float) -> Curve:
