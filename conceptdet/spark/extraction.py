@@ -16,10 +16,10 @@ from conceptdet.features.given import GivenVectors
 from conceptdet.spark.cards import Cards, local_cards
 from conceptdet.spark.engine import Batches, Engine, transform
 from conceptdet.spark.given import with_given_vectors
-from conceptdet.spark.lookup import content_hash, remember_hashes, with_cached_vectors
+from conceptdet.spark.lookup import remember_hashes, with_cached_vectors
 from conceptdet.spark.parcel import Parcel
 from conceptdet.spark.reading import Failure, Status, decoding, fetch_all
-from conceptdet.storage.cache import Cache, read_vectors, write_vectors
+from conceptdet.storage.cache import Cache, content_hash, read_vectors, write_vectors
 
 _OUTCOME = {"status": pa.string(), "reason": pa.string(), "seconds": pa.list_(pa.float32())}
 
@@ -55,7 +55,7 @@ def describe(
     """See that the cache holds every feature's vector of every file, decoding each at most once.
 
     `files` has the columns of `listing.FILES` and `count` rows. The result is computed and kept,
-    in natural order of id. It has all those columns, and: `hash`, the content's SHA-256, unless
+    in natural order of id. It has all those columns, and: `hash`, the content's BLAKE3, unless
     `files` brought one; `status` and `reason`; a `VectorColumn` for each feature; and `seconds`,
     each feature's time on the image.
     """
@@ -99,7 +99,7 @@ class _Extraction:
         contents = fetch_all((row["uri"], row["size"]) for row in wanting)
         for row, data in zip(wanting, contents, strict=True):
             picture = data if isinstance(data, Failure) else decode(data, row["uri"])
-            if not isinstance(data, Failure) and row["hash"] != (found := content_hash(data)):
+            if not isinstance(data, Failure) and row["hash"] != (found := content_hash([data])):
                 # New, or changed since it was looked up: no vector of the old content may stay.
                 row.update(dict.fromkeys(features), hash=found)
                 fresh.append(row)

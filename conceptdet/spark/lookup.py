@@ -1,6 +1,5 @@
 """Finding what the cache already holds: by a file's place, size and time, or else by content."""
 
-import hashlib
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -14,7 +13,7 @@ from pyspark.sql.types import StringType
 
 from conceptdet.spark.engine import Batches, Engine, transform, with_columns
 from conceptdet.spark.reading import Failure, fetch_all
-from conceptdet.storage.cache import Cache, read_shard, shards_in, write_shard
+from conceptdet.storage.cache import Cache, content_hash, read_shard, shards_in, write_shard
 
 FEW = 8192
 """For up to so many files, such as a night's, a large cache's rows are kept out of the JVM."""
@@ -22,10 +21,6 @@ FEW = 8192
 _SIGNATURE = {"uri": pa.string(), "size": pa.int64(), "modified": pa.int64()}
 _KNOWN_FILES = pa.schema(_SIGNATURE | {"hash": pa.string()})
 _KEYS = pa.schema({"hash": pa.string(), "column": pa.string(), "shard": pa.string()})
-
-
-def content_hash(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
 
 
 def remember_hashes(cache: Cache, rows: list[dict[str, Any]]) -> None:
@@ -88,7 +83,7 @@ def _hash_unknown(cache: Cache, secret: frozenset[str], batches: Batches) -> Bat
         unknown = [row for row in rows if row["hash"] is None]
         contents = fetch_all((row["uri"], row["size"]) for row in unknown)
         for row, data in zip(unknown, contents, strict=True):
-            row["hash"] = None if isinstance(data, Failure) else content_hash(data)
+            row["hash"] = None if isinstance(data, Failure) else content_hash([data])
         remember_hashes(
             cache, [row for row in unknown if row["hash"] and row["hash"] not in secret]
         )

@@ -13,7 +13,7 @@ retried or killed is merely a duplicate, and the cache needs no commit.
 import contextlib
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -23,6 +23,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import safetensors.numpy
 import xxhash
+from blake3 import blake3
 
 from conceptdet.blocks import Arrays
 from conceptdet.errors import InputError
@@ -93,6 +94,14 @@ class Cache:
     def write_state(self, key: str, state: Arrays) -> None:
         content = pack_arrays(state)
         (self.root / "states" / _state_name(key, content)).write_bytes(content)
+
+
+def content_hash(blocks: Iterable[bytes]) -> str:
+    """Of a file's bytes. SHA-256 would take as long as decoding an uncompressed image."""
+    digest = blake3()
+    for block in blocks:
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def shards_in(folder: Location) -> list[str]:

@@ -4,7 +4,6 @@ The old parts go last. Until then they tell what a name stood for, so a killed `
 by the same command.
 """
 
-import hashlib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ import pyarrow as pa
 
 from conceptdet.errors import InputError
 from conceptdet.labels.wording import listed, printable, shown
-from conceptdet.storage.cache import Cache
+from conceptdet.storage.cache import Cache, content_hash
 from conceptdet.storage.index.erasure import commit_without, hashes_at, rows_ever, scrub_cache
 from conceptdet.storage.index.memos import ERASED, Memos, mark_of
 from conceptdet.storage.index.summaries import forget_paths
@@ -108,10 +107,7 @@ def _hash_of(file: Location) -> str | None:
         if not file.info().is_file:
             return None
         with file.open() as stream:
-            digest = hashlib.sha256()
-            while block := stream.read(2**24):
-                digest.update(block)
-            return digest.hexdigest()
+            return content_hash(iter(partial(stream.read, 2**24), b""))
     except PermissionError:
         return None
 

@@ -1,12 +1,12 @@
 """`tidy`, `rollback` and `erase`, on indexes whose rows are made up."""
 
-import hashlib
 import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from blake3 import blake3
 
 from conceptdet.storage.cache import Cache, read_vectors, write_shard, write_vectors
 from conceptdet.storage.index.memos import Memos
@@ -88,14 +88,14 @@ def test_rollback_undoes_the_whole_last_run_with_its_model_and_columns(index, tm
 SECRET = "Doe' OR \"1\"='1"
 
 
-def sha(content):
-    return hashlib.sha256(content).hexdigest()
+def hash_of(content):
+    return blake3(content).hexdigest()
 
 
 @pytest.fixture
 def exposed(index, tmp_path):
     """A secret image: in two versions, a copy, an orphan, a summary, the cache and its scratch."""
-    path, old, new = f"{SECRET}.jpg", sha(b"old"), sha(b"new")
+    path, old, new = f"{SECRET}.jpg", hash_of(b"old"), hash_of(b"new")
     put(tmp_path / "archive" / path, b"new")
     index = add_rows(index, [row(path, hash=old)])
     drafted(index, path)
@@ -106,7 +106,7 @@ def exposed(index, tmp_path):
     cache = Cache(Location.of("cache"))
     cache.open()
     Memos(index.location).note_cache(cache.root)
-    expired = sha(b"only the cache remembers")
+    expired = hash_of(b"only the cache remembers")
     write_shard(cache.files, pa.table({"uri": [f"{tmp_path}/archive/{path}"], "hash": [expired]}))
     shard = write_vectors(
         cache.vectors("f"), [old, "kept", new, expired], np.eye(4, dtype=np.uint8)
