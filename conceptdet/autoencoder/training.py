@@ -129,7 +129,10 @@ def _name(path: jax.tree_util.KeyPath) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="/")
 
 
-_initial_state = jax.jit(initial_state, static_argnums=(0, 1))
+# It runs once, and optimising it would take several seconds.
+_initial_state = jax.jit(
+    initial_state, static_argnums=(0, 1), compiler_options={"xla_backend_optimization_level": 0}
+)
 
 
 @jax.jit(static_argnums=(0, 1, 2), donate_argnums=3)
