@@ -1,29 +1,39 @@
 """Every benchmark at its default size, each in a process of its own: `make bench`.
 
-They read ROCO's figures from $ROCO, and `dsift` needs Debian's libvlfeat-dev. The runs at the
-task's full size, on a GPU and on a cluster are asked for by name; docs/figures.md lists them.
+They take about an hour on two cores. The runs at the task's full size, on a GPU and on a cluster
+are asked for by name; docs/figures.md lists them.
 """
 
 import subprocess
 import sys
+from ctypes.util import find_library
+
+from benchmarks.timing import ROCO
 
 BENCHMARKS = (
+    "usual_recipe agreement in_process command",
+    "commands",
+    "light_commands",
+    "every_command",
+    "every_feature",
+    "every_scorer",
     "reading",
     "features",
     "dsift",
-    "kmeans",
     "neighbours",
-    "spark_join",
     "perceptrons",
     "autoencoder",
-    "usual_recipe agreement in_process command",
-    "light_commands",
-    "commands",
-    "presets",
     "archive",
     "scale",
+    "presets",
+    "kmeans",
+    "spark_join",
 )
 
+if not (ROCO / "train_concepts.csv").is_file():
+    sys.exit("Set ROCO to a folder with train/, test/, train_concepts.csv and test_concepts.csv.")
+if not find_library("vl"):
+    sys.exit("One peer is VLFeat: apt-get install libvlfeat-dev")
 failed = [
     benchmark
     for benchmark in BENCHMARKS

@@ -20,9 +20,8 @@ import numpy as np
 import pyarrow as pa
 from deltalake import DeltaTable
 
-from benchmarks.commands import BARE_SPARK
 from benchmarks.figures import files, learnt
-from benchmarks.processes import Usage, run, train_on_roco
+from benchmarks.processes import BARE_SPARK, COMMAND, Usage, run, train_on_roco
 from benchmarks.timing import ROCO, race, show
 from conceptdet.blocks import Blocks
 from conceptdet.images.reader import decode
@@ -35,7 +34,6 @@ from conceptdet.storage.location import Location
 from conceptdet.workflows.search import SearchJob, search
 from tests.archives import made_up_state
 
-COMMAND = (sys.executable, "-m", "conceptdet")
 CONCEPTS, CONCEPTS_AN_IMAGE = 20_000, 6
 READ_CONCEPTS = """
 import sys, deltalake

@@ -1,9 +1,10 @@
-"""What `predict` costs through the command line and through Python.
+"""What `predict` costs beside a bare Spark session, the bare array code, and OpenCV's SIFT.
 
-    python -m benchmarks.commands [startup] [toll] [keypoints] [inputs]
+    python -m benchmarks.commands [startup] [toll] [keypoints]
 
 A further image costs (the time for many - the time for a few) x cores / the images between. The
-bare code is `conceptdet.load(model).predict` in one warm process a core, with no Spark.
+bare code is `conceptdet.load(model).predict` in one warm process a core, with no Spark and no
+cache. Folders repeat their images, but with an empty cache each copy is processed in full.
 """
 
 import multiprocessing
@@ -14,144 +15,129 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
+from itertools import cycle
 from pathlib import Path
 
 import cv2
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 import conceptdet
-from benchmarks.processes import CORES, predict, run, train_on_roco
-from benchmarks.timing import ROCO, race, show
-from tests.images.samples import dicom
+from benchmarks.figures import files
+from benchmarks.inputs import made
+from benchmarks.processes import BARE_SPARK, CORES, predict, run, train_on_roco
+from benchmarks.timing import race, show
 
 FEW = 16
-BARE_SPARK = """
-from pyspark.sql import SparkSession
-with SparkSession.builder.master("local[*]").getOrCreate() as spark:
-    spark.range(100).mapInArrow(lambda batches: batches, "id long").collect()
-"""
-
-
-@cache
-def figures() -> list[Path]:
-    return sorted((ROCO / "test").iterdir())
+FIGURES = "ROCO's figures"
+FOLDERS = {
+    FIGURES: (partial(files, "test"), 6648, "{}.jpg"),
+    "96 px JPEG, one a folder": (partial(made, "96 px JPEG", 50), 9000, "{0}/{0}.jpg"),
+    "4,000 px JPEG": (partial(made, "4,000 px JPEG", 8), 800, "{}.jpg"),
+    "512 px DICOM": (partial(made, "512 px DICOM", 50), 7000, "{}.dcm"),
+    "4,000 px DICOM": (partial(made, "4,000 px DICOM", 8), 800, "{}.dcm"),
+}
+"""The contents, how many files hold them, and those files' names."""
 
 
 @cache
 def model_of(preset: str, home: Path) -> Path:
-    print(f"train {preset} on ROCO: {train_on_roco(preset, home / preset).seconds:.1f} s")
+    print(f"\ntrain {preset} on ROCO: {train_on_roco(preset, home / preset).seconds:.1f} s")
     return home / preset
 
 
-@cache
-def copies(count: int, home: Path) -> Path:
-    """ROCO's test figures, repeated. With an empty cache, each copy is processed in full."""
-    folder = home / f"copies{count}"
-    folder.mkdir()
-    for number in range(count):
-        (folder / f"{number}.jpg").symlink_to(figures()[number % len(figures())])
+def folder_of(contents: Sequence[bytes], count: int, name: str, home: Path) -> Path:
+    originals, folder = (Path(tempfile.mkdtemp(dir=home)) for _ in range(2))
+    for number, content in enumerate(contents):
+        (originals / str(number)).write_bytes(content)
+    for number, original in zip(range(count), cycle(sorted(originals.iterdir()))):
+        (file := folder / name.format(number)).parent.mkdir(exist_ok=True)
+        file.hardlink_to(original)
     return folder
+
+
+def few_figures(home: Path) -> Path:
+    return folder_of(files("test")[:FEW], FEW, "{}.jpg", home)
 
 
 def files_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
-def further_image(folder: Path, model: Path) -> float:
-    few = copies(FEW, model.parent)
-    took = race({"few": lambda: predict(few, model), "many": lambda: predict(folder, model)}, 2)
-    return (took["many"] - took["few"]) * CORES / (len(files_in(folder)) - FEW)
-
-
-def on_every_core(work: Callable[[Sequence[Path]], object], files: Sequence[Path]) -> float:
-    """Seconds x cores an image, with the files shared among one process a core."""
+def on_every_core(work: Callable[[Sequence[Path]], object], paths: Sequence[Path]) -> float:
+    """The seconds that the files take, shared among one warm process a core."""
     with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
-        shares = [files[core::CORES] for core in range(CORES)]
-        return max(pool.map(partial(_warm_time, work), shares)) * CORES / len(files)
+        return max(pool.map(partial(_warm_time, work), [paths[n::CORES] for n in range(CORES)]))
 
 
-def _warm_time(work: Callable[[Sequence[Path]], object], files: Sequence[Path]) -> float:
+def _warm_time(work: Callable[[Sequence[Path]], object], paths: Sequence[Path]) -> float:
     os.environ["PJRT_NPROC"] = "1"
     cv2.setNumThreads(1)
-    work(files[:2])
+    work(paths[:2])
     with threadpool_limits(1):
         start = time.perf_counter()
-        work(files)
+        work(paths)
         return time.perf_counter() - start
 
 
-def bare_predict(model: Path, files: Sequence[Path]) -> object:
-    return _detector(model).predict(files)
+def an_image(work: Callable[[Sequence[Path]], object], paths: Sequence[Path]) -> float:
+    """Seconds x cores; the better of two tries, as for the commands."""
+    return min(on_every_core(work, paths) for _ in range(2)) * CORES / len(paths)
+
+
+def further_images(folders: dict[str, Path], model: Path) -> dict[str, float]:
+    every = {"few": few_figures(model.parent)} | folders
+    took = race({name: partial(predict, folder, model) for name, folder in every.items()}, 2)
+    return {
+        name: (took[name] - took["few"]) * CORES / (len(files_in(folder)) - FEW)
+        for name, folder in folders.items()
+    }
+
+
+def bare_predict(model: Path, paths: Sequence[Path]) -> object:
+    return _detector(model).predict(paths)
 
 
 _detector = cache(conceptdet.load)
 
 
-def opencv_sift(files: Sequence[Path]) -> None:
+def opencv_sift(paths: Sequence[Path]) -> None:
     sift = cv2.SIFT.create()
-    for file in files:
-        sift.detectAndCompute(cv2.imread(str(file), cv2.IMREAD_GRAYSCALE), None)
+    for path in paths:
+        sift.detectAndCompute(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE), None)
 
 
 def startup(home: Path) -> None:
-    model, few = model_of("fusion-cedd", home), copies(FEW, home)
-    bare = partial(run, sys.executable, "-c", BARE_SPARK)
-    took = race({"bare Spark, one Python stage": bare, "predict": partial(predict, few, model)})
-    show(f"predict with fusion-cedd on {FEW} images", took, ours="bare Spark, one Python stage")
+    model, peer = model_of("fusion-cedd", home), "bare Spark, one Python stage"
+    sides = {
+        peer: partial(run, sys.executable, "-c", BARE_SPARK),
+        "predict": partial(predict, few_figures(home), model),
+    }
+    show(f"predict with fusion-cedd on {FEW} images (target: 1.3 at most)", race(sides), peer)
 
 
 def toll(home: Path) -> None:
-    model, many = model_of("fusion-cedd", home), copies(20 * len(figures()), home)
-    took = {
-        "conceptdet": further_image(many, model),
-        "bare array code": on_every_core(partial(bare_predict, model), files_in(many)[:4000]),
-        "OpenCV's SIFT": on_every_core(opencv_sift, figures()),
-    }
-    show("A further image through predict with fusion-cedd", took)
+    model = model_of("fusion-cedd", home)
+    folders = {kind: folder_of(make(), *rest, home) for kind, (make, *rest) in FOLDERS.items()}
+    for kind, seconds in further_images(folders, model).items():
+        paths = files_in(folders[kind])
+        bare = an_image(partial(bare_predict, model), paths[::4])
+        took = {"conceptdet": seconds, "bare array code (target: 0.85)": bare}
+        if kind == FIGURES:
+            took["OpenCV's SIFT (target: 6)"] = an_image(opencv_sift, paths[::29])
+        show(f"A further image through predict with fusion-cedd: {kind}", took)
 
 
 def keypoints(home: Path) -> None:
-    model, many = model_of("sift-perceptron", home), copies(len(figures()), home)
-    took = {
-        "OpenCV's SIFT": on_every_core(opencv_sift, figures()),
-        "predict": further_image(many, model),
-    }
-    show("A further image through predict with sift-perceptron", took, ours="OpenCV's SIFT")
-
-
-def _jpeg(side: int, pixels: np.ndarray) -> bytes:
-    return cv2.imencode(".jpg", cv2.resize(pixels, (side, side)))[1].tobytes()
-
-
-def _slice(pixels: np.ndarray) -> bytes:
-    return dicom(cv2.resize(pixels, (512, 512)).astype(np.uint16) * 16)
-
-
-KINDS = {
-    "96 px thumbnails": (8000, "{}.jpg", partial(_jpeg, 96)),
-    "4,000 px radiographs": (200, "{}.jpg", partial(_jpeg, 4000)),
-    "512 px 16-bit DICOM": (2000, "{}.dcm", _slice),
-    "thumbnails, one a folder": (8000, "{0}/{0}.jpg", partial(_jpeg, 96)),
-}
-
-
-def inputs(home: Path) -> None:
-    model = model_of("fusion-cedd", home)
-    greys = [cv2.imread(str(file), cv2.IMREAD_GRAYSCALE) for file in figures()[:50]]
-    for number, (kind, (count, name, encode)) in enumerate(KINDS.items()):
-        folder, contents = home / f"kind{number}", list(map(encode, greys))
-        for image in range(count):
-            file = folder / name.format(image)
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(contents[image % len(contents)])
-        bare = on_every_core(partial(bare_predict, model), files_in(folder)[: count // 2])
-        show(f"A further image: {kind}", {"conceptdet": further_image(folder, model), "bare": bare})
+    model, figures, peer = model_of("sift-perceptron", home), files("test"), "OpenCV's SIFT"
+    folder = folder_of(figures, len(figures), "{}.jpg", home)
+    took = {peer: an_image(opencv_sift, files_in(folder))}
+    took |= further_images({"predict": folder}, model)
+    show("A further image through predict with sift-perceptron (target: 1.3 at most)", took, peer)
 
 
 def main(parts: Sequence[str] = ()) -> None:
     with tempfile.TemporaryDirectory() as home:
-        for part in (startup, toll, keypoints, inputs):
+        for part in (startup, toll, keypoints):
             if part.__name__ in parts or not parts:
                 part(Path(home))
 

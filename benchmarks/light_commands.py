@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.processes import BARE_PYTHON, COMMAND
 from benchmarks.timing import race, show
 from conceptdet.labels.runs import run_lines
 
 IMAGES, CONCEPTS = 10_000, 20_000
-BARE = "import numpy, pyarrow"
 
 
 def write_table(file: Path, seed: int) -> None:
@@ -37,11 +37,10 @@ def children_seconds() -> float:
 
 
 def main() -> None:
-    conceptdet = [sys.executable, "-m", "conceptdet"]
-    evaluate = [*conceptdet, "evaluate", "--truth", "truth.csv", "--run", "a.csv"]
+    evaluate = [*COMMAND, "evaluate", "--truth", "truth.csv", "--run", "a.csv"]
     commands = {
-        BARE: [sys.executable, "-c", BARE],
-        "--help": [*conceptdet, "--help"],
+        BARE_PYTHON: [sys.executable, "-c", BARE_PYTHON],
+        "--help": [*COMMAND, "--help"],
         "evaluate": evaluate,
         "evaluate, two runs with an interval": [*evaluate, "b.csv"],
     }
@@ -51,7 +50,7 @@ def main() -> None:
         run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
         contenders = {name: partial(run, command) for name, command in commands.items()}
         for title, clock in [("wall", time.perf_counter), ("CPU", children_seconds)]:
-            show(f"Light commands, {title} time", race(contenders, 5, clock), ours=BARE)
+            show(f"Light commands, {title} time", race(contenders, 5, clock), ours=BARE_PYTHON)
 
 
 if __name__ == "__main__":

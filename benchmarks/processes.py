@@ -15,6 +15,13 @@ from benchmarks.timing import ROCO
 
 CORES = len(os.sched_getaffinity(0))
 ENVIRONMENT = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+COMMAND = (sys.executable, "-m", "conceptdet")
+BARE_PYTHON = "import numpy, pyarrow"
+BARE_SPARK = """
+from pyspark.sql import SparkSession
+with SparkSession.builder.master("local[*]").getOrCreate() as spark:
+    spark.range(100).mapInArrow(lambda batches: batches, "id long").collect()
+"""
 
 
 @dataclass
@@ -49,8 +56,7 @@ def run(*command: object, watch_memory: bool = False) -> Usage:
 
 def conceptdet(*arguments: object, watch_memory: bool = False) -> Usage:
     with tempfile.TemporaryDirectory() as cache:
-        command = [sys.executable, "-m", "conceptdet", *arguments, "--cache", cache]
-        return run(*command, watch_memory=watch_memory)
+        return run(*COMMAND, *arguments, "--cache", cache, watch_memory=watch_memory)
 
 
 def train_on_roco(preset: str, model: Path) -> Usage:
