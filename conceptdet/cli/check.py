@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 @options.as_json
 @options.spark
 def check(as_json: bool, **given: Any) -> None:
-    """Find what would stop a long job, and estimate its time and storage.
+    """Find what would stop a long job, and estimate its cost.
 
     Exits 2 if it finds such a problem. Unreadable images stop no job: they are only listed.
     """

@@ -29,7 +29,7 @@ from conceptdet.cli import options
 )
 @options.spark
 def compare(**given: Any) -> None:
-    """Train and test several presets, and show which differences are real."""
+    """Train and test several presets. The table shows which differences are real."""
     from conceptdet.workflows.compare import CompareJob, compare
 
     click.echo(compare(CompareJob(**given)).table())

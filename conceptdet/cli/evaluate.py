@@ -39,7 +39,7 @@ def evaluate(
     images: str | None,
     names: str | None,
 ) -> None:
-    """Score runs by the official F1, and tell whether they differ.
+    """Score runs by the official F1. Several are also tested for a difference.
 
     With --json, one run gives one object and several give a list of them, the best first. An
     invalid run exits 2, with all that is wrong with it.

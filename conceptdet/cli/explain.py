@@ -19,7 +19,10 @@ from conceptdet.cli import options
 @options.as_json
 @options.report
 def explain(image: str, model: str, examples: int, as_json: bool, report: str | None) -> None:
-    """Show an image's concepts, and the most similar training images that carry each."""
+    """Show why an image gets its concepts.
+
+    Each comes with the most similar training images that carry it.
+    """
     from conceptdet.labels.wording import printable
     from conceptdet.workflows.explain import explain, write_page
 

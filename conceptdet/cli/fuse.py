@@ -18,7 +18,7 @@ from conceptdet.cli import options
 @options.run_form
 @options.spark
 def fuse(**given: Any) -> None:
-    """Add up the scores of several models or tools, and pick concepts.
+    """Pick concepts by the summed scores of several models.
 
     Each of SCORES is a Parquet file, or a folder of them, with the columns id, concept and score.
     Without --top, --threshold or --labels, the rule follows the models that wrote the scores.

@@ -23,7 +23,10 @@ from conceptdet.cli import options
 @options.report
 @click.option("--no-thumbnails", is_flag=True, help="Put no pixels into the page.")
 def search(as_json: bool, report: str | None, no_thumbnails: bool, **given: Any) -> None:
-    """Find the images that have every CONCEPT (an id or a name), or that look like an example."""
+    """Find images by concept, or like an example.
+
+    A hit has every CONCEPT, which is an id or a name.
+    """
     import msgspec
 
     from conceptdet.labels.wording import printable

@@ -15,7 +15,7 @@ _VERSIONS = 10
 @options.index
 @options.as_json
 def status(index: str, as_json: bool) -> None:
-    """Show what an index holds, what failed, and its last runs."""
+    """Show an index's counts, failures and last runs."""
     import msgspec
 
     from conceptdet.labels.wording import printable

@@ -15,7 +15,7 @@ from conceptdet.cli import options
 )
 @options.assignments
 def train_autoencoder(images: str, out: str, config: str, assignments: tuple[str, ...]) -> None:
-    """Train the sparse autoencoder on images; it needs no labels.
+    """Train the sparse autoencoder. It needs no labels.
 
     It runs on this machine's GPUs, or its CPU, without Spark. The same command resumes a run that
     was stopped.

@@ -7,7 +7,7 @@ from conceptdet.cli import options
 @options.index
 @options.keep_days
 def tidy(index: str, keep_days: float | None) -> None:
-    """Merge an index's small files, and delete expired and stray ones."""
+    """Merge an index's small files, and delete unused ones."""
     from conceptdet.labels.wording import counted
     from conceptdet.workflows.upkeep import tidy
 
@@ -24,7 +24,7 @@ def tidy(index: str, keep_days: float | None) -> None:
     "--to", type=int, metavar="VERSION", help="As `status` lists. [default: before the last run]"
 )
 def rollback(index: str, to: int | None) -> None:
-    """Take an index back to an earlier version, with that version's model."""
+    """Take an index back to an earlier version and its model."""
     from conceptdet.labels.wording import counted
     from conceptdet.workflows.upkeep import rollback
 
@@ -49,7 +49,7 @@ def rollback(index: str, to: int | None) -> None:
 def erase(
     images: tuple[str, ...], list_file: str | None, index: str, caches: tuple[str, ...]
 ) -> None:
-    """Erase images from an index, its history and its caches, for good.
+    """Erase images from an index, its history and its caches.
 
     An IMAGE is a path or an id in the index, or a file. Its copies go too, later runs leave its
     content out, and no earlier version remains to go back to. The archive is not changed.
