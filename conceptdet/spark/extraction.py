@@ -14,7 +14,7 @@ from conceptdet.features.batches import VectorBatch
 from conceptdet.features.contract import Feature
 from conceptdet.features.given import GivenVectors
 from conceptdet.spark.cards import Cards, local_cards
-from conceptdet.spark.engine import Batches, Engine, transform
+from conceptdet.spark.engine import Batches, Engine, transform, with_columns
 from conceptdet.spark.given import with_given_vectors
 from conceptdet.spark.lookup import remember_hashes, with_cached_vectors
 from conceptdet.spark.parcel import Parcel
@@ -43,6 +43,15 @@ class VectorColumn:
 
 def readable(rows: pa.RecordBatch) -> pa.RecordBatch:
     return rows.filter(pc.equal(rows["status"], Status.OK.value))
+
+
+def readable_table(described: Batches, columns: Sequence[VectorColumn] = ()) -> pa.Table:
+    """`id`, `uri`, `hash`, `seconds` and `columns`, by id, compact enough for the driver."""
+    kept = []
+    for rows in map(readable, described):
+        shards = {column.name: rows[column.name].dictionary_encode() for column in columns}
+        kept.append(with_columns(rows.select(["id", "uri", "hash", "seconds"]), shards))
+    return pa.Table.from_batches(kept).sort_by("id")
 
 
 def describe(

@@ -115,7 +115,7 @@ def _sample_block(
 def gather_vectors(
     engine: Engine, described: pa.Table, columns: Sequence[VectorColumn]
 ) -> dict[VectorColumn, list[StoredBlock]]:
-    """The vectors of readable rows of `describe`, in the table's order, as blocks of fixed size."""
+    """The vectors of a `readable_table`, in its order, as blocks of fixed size."""
     needed = described.select(["id", "hash", *(column.name for column in columns)])
     starts = range(0, len(needed), BLOCK_ROWS)
     batch = pa.concat_batches(needed.to_batches())

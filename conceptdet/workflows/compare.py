@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from conceptdet.detector import picture_of
 from conceptdet.errors import InputError
@@ -17,7 +18,7 @@ from conceptdet.labels.reader import LabelTable
 from conceptdet.labels.wording import counted, listed
 from conceptdet.recipe import Recipe
 from conceptdet.spark.engine import Engine
-from conceptdet.spark.extraction import describe
+from conceptdet.spark.extraction import describe, readable_table
 from conceptdet.spark.listing import frame_of
 from conceptdet.spark.reading import Status
 from conceptdet.spark.scoring import detect
@@ -91,7 +92,7 @@ def compare(job: CompareJob) -> Comparison:
     comparison = compare_runs(test.truth, runs, seconds, groups=test.groups)
     (out / "results.csv").write_bytes(comparison.results_csv().encode())
 
-    uris = {row["id"]: row["uri"] for row in tested if row["status"] == Status.OK and row["hash"]}
+    uris = {row["id"]: row["uri"] for row in tested if row["hash"]}
 
     def pixels(id: str) -> np.ndarray | None:
         return picture_of(uris[test.meant[id]]).pixels if test.meant[id] in uris else None
@@ -153,21 +154,21 @@ def _run_all(
     vectors: str | None,
     accounts: Accounts,
 ) -> tuple[dict[str, Labels], dict[str, float], list[Row]]:
-    """Each model's run and seconds, and the test images as `describe` left them.
+    """Each model's run and seconds, and the rows of the readable test images.
 
     A model's seconds are its share of the work, as if it ran alone: shared extraction counts in
     full for each, a shared neighbour search for the first, and what was cached for nothing.
     """
     features = shelf.features
     described = describe(engine, frame_of(engine, test.files), features, len(test.files), vectors)
-    tested = list(accounts.images(rows_of(engine.stream(described, "Extracting"))))
+    tested = readable_table(accounts.images(engine.stream(described, "Extracting"))).to_pylist()
     found: dict[int, dict[str | None, Sequence[str]]] = defaultdict(dict)
     scoring = np.zeros(len(trained.models))
     for row in rows_of(engine.stream(detect(engine, described, trained.models), "Scoring")):
         if row["status"] == Status.OK:
             found[row["model"]][row["id"]] = row["concepts"]
             scoring[row["model"]] += row["seconds"]
-    spent = np.sum([row["seconds"] for row in trained.rows + tested], axis=0)
+    spent = np.sum(trained.rows["seconds"].to_pylist() + [row["seconds"] for row in tested], axis=0)
     extraction = {feature.fingerprint: time for feature, time in zip(features, spent, strict=True)}
 
     runs: dict[str, Labels] = {}
@@ -182,8 +183,8 @@ def _run_all(
     return runs, seconds, tested
 
 
-def _warn_of_twins(training: Sequence[Row], test: Sequence[Row]) -> None:
-    seen = {row["hash"]: row["id"] for row in training if row["hash"]}
+def _warn_of_twins(training: pa.Table, test: Sequence[Row]) -> None:
+    seen = {row["hash"]: row["id"] for row in rows_of(training.to_batches()) if row["hash"]}
     if twins := [f"{row['id']} = {seen[row['hash']]}" for row in test if row["hash"] in seen]:
         log.warning(
             "Identical to a training image, which flatters every score: %s: %s",

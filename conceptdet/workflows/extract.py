@@ -1,16 +1,12 @@
 """`extract`: a folder of images to one feature's vectors, as Parquet."""
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-from pyarrow.parquet import ParquetWriter
 
 from conceptdet.autoencoder import WEIGHTS_FILE
 from conceptdet.errors import InputError
 from conceptdet.features.contract import Feature
 from conceptdet.features.registry import feature_class
-from conceptdet.spark.engine import Batches
 from conceptdet.spark.extraction import VectorColumn, describe
 from conceptdet.spark.scoring import vector_batches
 from conceptdet.spark.session import open_engine
@@ -18,7 +14,7 @@ from conceptdet.storage.listing import check_root
 from conceptdet.storage.location import Location
 from conceptdet.storage.model import load_model
 from conceptdet.storage.tables import VECTORS, table_in, writing
-from conceptdet.workflows.accounts import Accounts, rows_of
+from conceptdet.workflows.accounts import Accounts
 from conceptdet.workflows.features import named_feature, pretrained_feature
 
 FILE_NAME = "vectors.parquet"
@@ -44,17 +40,11 @@ def extract(job: ExtractJob) -> Accounts:
             raise InputError(f"the cache, which is Parquet too, is under {file.parent}; move one")
         listing = accounts.list_images(engine, root)
         described = describe(engine, listing.files, [feature], listing.count)
+        rows = accounts.images(engine.stream(described, "Writing"))
         with writing(file, VECTORS) as writer:
-            batches = _saving(engine.stream(described, "Writing"), VectorColumn.of(feature), writer)
-            deque(accounts.images(rows_of(batches)), maxlen=0)
+            for batch in vector_batches(VectorColumn.of(feature), rows):
+                writer.write_batch(batch)
     return accounts
-
-
-def _saving(described: Batches, column: VectorColumn, writer: ParquetWriter) -> Batches:
-    for rows in described:
-        for vectors in vector_batches(column, [rows]):
-            writer.write_batch(vectors)
-        yield rows
 
 
 def _feature(job: ExtractJob) -> Feature:

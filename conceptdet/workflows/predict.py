@@ -68,7 +68,7 @@ def predict(job: PredictJob) -> Accounts:
         depth = job.scores_per_image + 1 if scores else int(is_submission(out))
         detections = engine.stream(detect(engine, described, [model], depth), "Scoring")
 
-        rows: Iterable[Row] = _at_least_one(accounts.images(rows_of(detections)), root)
+        rows: Iterable[Row] = _at_least_one(rows_of(accounts.images(detections)), root)
         if wanted is not None:
             by_id = {row["id"]: row for row in rows}
             rows = (by_id.get(image, _NO_IMAGE) | {"id": id} for id, image in meant.items())

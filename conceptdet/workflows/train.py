@@ -14,10 +14,9 @@ from conceptdet.recipe import Recipe
 from conceptdet.scorers.registry import scorer_class
 from conceptdet.scorers.tuning import Member, fit_members
 from conceptdet.spark.engine import Engine
-from conceptdet.spark.extraction import VectorColumn, describe
+from conceptdet.spark.extraction import VectorColumn, describe, readable_table
 from conceptdet.spark.learning import gather_vectors
 from conceptdet.spark.listing import frame_of
-from conceptdet.spark.reading import Status
 from conceptdet.spark.session import open_engine
 from conceptdet.storage.listing import check_root
 from conceptdet.storage.location import Location
@@ -29,7 +28,7 @@ from conceptdet.storage.model import (
     training_set,
 )
 from conceptdet.storage.text import read_text
-from conceptdet.workflows.accounts import Accounts, Row, rows_of
+from conceptdet.workflows.accounts import Accounts
 from conceptdet.workflows.features import FeatureShelf
 from conceptdet.workflows.recipes import load_recipe
 from conceptdet.workflows.selection import Labelled, find_labelled, read_label_tables
@@ -73,8 +72,8 @@ class Trained:
     """One a recipe. Their vectors lie in the engine's scratch folder until they are saved."""
     seconds: list[float]
     """For each, the time of learning its features and fitting its scorers."""
-    rows: list[Row]
-    """What `describe` gave for the images that were used."""
+    rows: pa.Table
+    """The `readable_table` of the images that were used."""
 
 
 def train(job: TrainJob) -> Model:
@@ -106,11 +105,10 @@ def fit_models(
     shelf.learn(engine, labelled.files)
     files = frame_of(engine, labelled.files)
     described = describe(engine, files, shelf.features, len(labelled.files), vectors)
-    found = accounts.images(rows_of(engine.stream(described, "Extracting")))
-    rows = sorted((row for row in found if row["status"] == Status.OK), key=lambda row: row["id"])
-    images = _training_images(rows, labelled)
     columns = [VectorColumn.of(feature) for feature in shelf.features]
-    blocks = gather_vectors(engine, pa.Table.from_pylist(rows), columns)
+    rows = readable_table(accounts.images(engine.stream(described, "Extracting")), columns)
+    images = _training_images(rows, labelled)
+    blocks = gather_vectors(engine, rows, columns)
 
     trained = Trained([], [], rows)
     for recipe in recipes:
@@ -132,15 +130,15 @@ def fit_models(
     return trained
 
 
-def _training_images(rows: Sequence[Row], labelled: Labelled) -> TrainingImages:
-    ids = [row["id"] for row in rows]
+def _training_images(rows: pa.Table, labelled: Labelled) -> TrainingImages:
+    ids = rows["id"].to_pylist()
     concepts = sorted({concept for id in ids for concept in labelled.labels[id]})
     if not concepts:
         raise InputError("no image that has a concept could be read; see the failures above")
     column = {concept: number for number, concept in enumerate(concepts)}
     table = {
         "id": ids,
-        "uri": [row["uri"] for row in rows],
+        "uri": rows["uri"],
         "concepts": [sorted(map(column.__getitem__, labelled.labels[id])) for id in ids],
         "group": [labelled.groups[id] for id in ids],
     }
