@@ -23,7 +23,8 @@ def parse_names(text: str, source: str) -> dict[str, str]:
             if fault := line_fault(cell):
                 raise sheet.error(row.line, f"{shown(cell)} {fault}")
         if row.values:
-            concept, name = spellings[value_of(row.key)], _name(sheet, row)
+            # With plain spaces, or a name pasted from a web page could not be typed in a search.
+            concept, name = spellings[value_of(row.key)], " ".join(_name(sheet, row).split())
             if names.setdefault(concept, name) != name:
                 renamed[shown(concept)] = None
     if not names:

@@ -13,6 +13,7 @@ A, B = "C0040405", "C0032227"
         f"CUI,Canonical name\r\n{A},CT\r\n\r\n{B},Effusion, pleural\r\n",
         f"{A.lower()}\tCT\n{B}\tEffusion, pleural\n",
         f"{A};CT\n{B};Effusion, pleural\n",
+        f"{A};CT\n{B};Effusion,\N{NO-BREAK SPACE}pleural\n",
         f"Our names\n;\nNAME;cui\n CT ; {A}\nEffusion, pleural;{B}\n",
         f"CUI|Type|Name\n{A}|T060|CT\n{B}|T047|Effusion, pleural\nC0000001||\n",
         f"Code,Bezeichnung\n{A},CT\n{A},CAT scan\n{B},Effusion, pleural\n",
