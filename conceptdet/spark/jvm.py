@@ -14,7 +14,6 @@ from pyspark.errors import PySparkException
 from pyspark.find_spark_home import _find_spark_home
 
 from conceptdet.errors import InputError, JobError
-from conceptdet.spark import daemon
 
 _BUSY_JARS = (
     *("spark-catalyst_", "spark-core_", "spark-sql", "spark-config_", "spark-network-common_"),
@@ -44,7 +43,7 @@ def launch_jvm(master: str | None, local_settings: Mapping[str, str]) -> None:
     given = _given_at_launch()
     if (master or "local").startswith("local") and "master" not in given:
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-        settings = {**local_settings, **_quick_start()}
+        settings = {**local_settings, "spark.driver.defaultExtraClassPath": _busy_jars()}
         conf.setAll([item for item in settings.items() if item[0] not in given])
     log_path = os.environ.get("CONCEPTDET_SPARK_LOG")
     with Path(log_path).open("a+b") if log_path else tempfile.TemporaryFile() as log:
@@ -57,14 +56,9 @@ def launch_jvm(master: str | None, local_settings: Mapping[str, str]) -> None:
             raise JobError(f"Spark did not start; it needs Java 17 or later. {said}") from None
 
 
-def _quick_start() -> dict[str, str]:
+def _busy_jars() -> str:
     jars = Path(_find_spark_home(), "jars")
-    busy = (str(jar) for name in _BUSY_JARS for jar in sorted(jars.glob(f"{name}*.jar")))
-    settings = {"spark.driver.defaultExtraClassPath": os.pathsep.join(busy)}
-    if os.environ.get("PYSPARK_PYTHON", sys.executable) == sys.executable:
-        os.environ[daemon.PATH_VARIABLE] = os.pathsep.join(map(str, sys.path))
-        settings["spark.python.daemon.module"] = daemon.__name__
-    return settings
+    return os.pathsep.join(str(jar) for name in _BUSY_JARS for jar in jars.glob(f"{name}*.jar"))
 
 
 def _given_at_launch() -> str:

@@ -15,6 +15,7 @@ from pyspark.sql import SparkSession
 
 from conceptdet.config.presets import CONF
 from conceptdet.errors import InputError, JobError
+from conceptdet.spark import daemon
 from conceptdet.spark.engine import Engine
 from conceptdet.spark.jvm import launch_jvm
 from conceptdet.spark.progress import is_connect
@@ -61,7 +62,8 @@ def start_session(master: str | None = None) -> SparkSession:
     if local := re.fullmatch(r"local(?:\[(\d+|\*)(,\s*\d+)?\])?", master):
         master = f"local[{local[1] or 1}{local[2] or f',{_TASK_ATTEMPTS}'}]"
         defaults |= _SETTINGS["local"]
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        if os.environ.setdefault("PYSPARK_PYTHON", sys.executable) == sys.executable:
+            defaults |= daemon.settings()
     for key, value in defaults.items():
         conf.setIfMissing(key, value)
     return SparkSession.builder.config(conf=conf.setMaster(master)).getOrCreate()
