@@ -4,7 +4,8 @@
 
 A further image costs (the time for many - the time for a few) x cores / the images between. The
 bare code is `conceptdet.load(model).predict` in one warm process a core, with no Spark and no
-cache. Folders repeat their images, but with an empty cache each copy is processed in full.
+cache. It and OpenCV get the allocator's settings that Spark's workers have. Folders repeat their
+images, but with an empty cache each copy is processed in full.
 """
 
 import multiprocessing
@@ -12,6 +13,7 @@ import os
 import sys
 import tempfile
 import time
+import tomllib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
@@ -26,6 +28,7 @@ from benchmarks.figures import files
 from benchmarks.inputs import made
 from benchmarks.processes import BARE_SPARK, CORES, predict, run, train_on_roco
 from benchmarks.timing import race, show
+from conceptdet.config.presets import CONF
 
 FEW = 16
 FIGURES = "ROCO's figures"
@@ -136,6 +139,9 @@ def keypoints(home: Path) -> None:
 
 
 def main(parts: Sequence[str] = ()) -> None:
+    for key, value in tomllib.loads((CONF / "spark.toml").read_text())["session"].items():
+        if key.startswith("spark.executorEnv."):
+            os.environ[key.removeprefix("spark.executorEnv.")] = value
     with tempfile.TemporaryDirectory() as home:
         for part in (startup, toll, keypoints):
             if part.__name__ in parts or not parts:
