@@ -41,6 +41,10 @@ FOLDERS = {
 }
 """The contents, how many files hold them, and those files' names."""
 
+Work = Callable[[Sequence[Path]], object]
+Peer = tuple[Work, int]
+"""It is timed on every so many of a folder's files."""
+
 
 @cache
 def model_of(preset: str, home: Path) -> Path:
@@ -66,13 +70,13 @@ def files_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
-def on_every_core(work: Callable[[Sequence[Path]], object], paths: Sequence[Path]) -> float:
+def on_every_core(work: Work, paths: Sequence[Path]) -> float:
     """The seconds that the files take, shared among one warm process a core."""
     with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
         return max(pool.map(partial(_warm_time, work), [paths[n::CORES] for n in range(CORES)]))
 
 
-def _warm_time(work: Callable[[Sequence[Path]], object], paths: Sequence[Path]) -> float:
+def _warm_time(work: Work, paths: Sequence[Path]) -> float:
     os.environ["PJRT_NPROC"] = "1"
     cv2.setNumThreads(1)
     work(paths[:2])
@@ -82,18 +86,20 @@ def _warm_time(work: Callable[[Sequence[Path]], object], paths: Sequence[Path]) 
         return time.perf_counter() - start
 
 
-def an_image(work: Callable[[Sequence[Path]], object], paths: Sequence[Path]) -> float:
-    """Seconds x cores; the better of two tries, as for the commands."""
-    return min(on_every_core(work, paths) for _ in range(2)) * CORES / len(paths)
+@cache
+def fixed_seconds(model: Path) -> float:
+    return race({"few": partial(predict, few_figures(model.parent), model)})["few"]
 
 
-def further_images(folders: dict[str, Path], model: Path) -> dict[str, float]:
-    every = {"few": few_figures(model.parent)} | folders
-    took = race({name: partial(predict, folder, model) for name, folder in every.items()}, 2)
-    return {
-        name: (took[name] - took["few"]) * CORES / (len(files_in(folder)) - FEW)
-        for name, folder in folders.items()
-    }
+def further_image(folder: Path, model: Path, peers: dict[str, Peer]) -> dict[str, float]:
+    """Seconds x cores an image, for `predict` and for each peer: the better of two turns."""
+    paths, fixed, turns = files_in(folder), fixed_seconds(model), []
+    for _ in range(2):
+        turn = {"predict": (predict(folder, model).seconds - fixed) / (len(paths) - FEW)}
+        for name, (work, every) in peers.items():
+            turn[name] = on_every_core(work, paths[::every]) / len(paths[::every])
+        turns.append(turn)
+    return {name: CORES * min(turn[name] for turn in turns) for name in turns[0]}
 
 
 def bare_predict(model: Path, paths: Sequence[Path]) -> object:
@@ -120,22 +126,19 @@ def startup(home: Path) -> None:
 
 def toll(home: Path) -> None:
     model = model_of("fusion-cedd", home)
-    folders = {kind: folder_of(make(), *rest, home) for kind, (make, *rest) in FOLDERS.items()}
-    for kind, seconds in further_images(folders, model).items():
-        paths = files_in(folders[kind])
-        bare = an_image(partial(bare_predict, model), paths[::4])
-        took = {"conceptdet": seconds, "bare array code (target: 0.85)": bare}
+    for kind, (make, count, name) in FOLDERS.items():
+        peers: dict[str, Peer] = {"bare code (target: 0.85)": (partial(bare_predict, model), 3)}
         if kind == FIGURES:
-            took["OpenCV's SIFT (target: 6)"] = an_image(opencv_sift, paths[::29])
-        show(f"A further image through predict with fusion-cedd: {kind}", took)
+            peers["OpenCV's SIFT (target: 6)"] = opencv_sift, 29
+        took = further_image(folder_of(make(), count, name, home), model, peers)
+        show(f"A further image with fusion-cedd: {kind}", took, "predict")
 
 
 def keypoints(home: Path) -> None:
     model, figures, peer = model_of("sift-perceptron", home), files("test"), "OpenCV's SIFT"
     folder = folder_of(figures, len(figures), "{}.jpg", home)
-    took = {peer: an_image(opencv_sift, files_in(folder))}
-    took |= further_images({"predict": folder}, model)
-    show("A further image through predict with sift-perceptron (target: 1.3 at most)", took, peer)
+    took = further_image(folder, model, {peer: (opencv_sift, 1)})
+    show("A further image with sift-perceptron (target: 1.3 at most)", took, peer)
 
 
 def main(parts: Sequence[str] = ()) -> None:

@@ -133,12 +133,17 @@ class Engine:
     def release_all(self) -> None:
         self.release(*self._kept)
 
-    def stream(self, frame: DataFrame, label: str) -> Iterator[pa.RecordBatch]:
-        """The rows in order, a batch at a time, so that the driver never holds them all."""
+    def stream(
+        self, frame: DataFrame, label: str, step: Callable[[Batches], Batches] = iter
+    ) -> Iterator[pa.RecordBatch]:
+        """The rows in order, a batch at a time, so that the driver never holds them all.
+
+        The executors apply `step` on the way, and what it gives never enters the JVM.
+        """
         folder = self.scratch / f"rows-{uuid.uuid4().hex}"
 
         def spill(batches: Batches) -> Batches:
-            for batch in batches:
+            for batch in step(batches):
                 part = folder / uuid.uuid4().hex
                 with part.create() as file, pa.ipc.new_stream(file, batch.schema) as writer:
                     writer.write(batch)

@@ -1,7 +1,7 @@
 """From cached vectors to scores and concepts."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -66,8 +66,15 @@ def detect(
 
     One model's rows keep their order. Models on the same vectors share their neighbour lists.
     """
-    parcel = engine.ship([Scoring.of(engine, model) for model in models])
-    return engine.run(transform(described, partial(_detect, parcel, ranked), DETECTIONS), "Scoring")
+    step = detecting(engine, models, ranked)
+    return engine.run(transform(described, step, DETECTIONS), "Scoring")
+
+
+def detecting(
+    engine: Engine, models: Sequence[Model], ranked: int = 0
+) -> Callable[[Batches], Batches]:
+    """The task of `detect`, for `Engine.stream`."""
+    return partial(_detect, engine.ship([Scoring.of(engine, model) for model in models]), ranked)
 
 
 def vectors_of(described: DataFrame, column: VectorColumn) -> DataFrame:

@@ -21,7 +21,7 @@ from conceptdet.spark.engine import Engine
 from conceptdet.spark.extraction import describe, readable_table
 from conceptdet.spark.listing import frame_of
 from conceptdet.spark.reading import Status
-from conceptdet.spark.scoring import detect
+from conceptdet.spark.scoring import detecting
 from conceptdet.spark.session import open_engine
 from conceptdet.storage.listing import check_root
 from conceptdet.storage.location import Location
@@ -164,7 +164,7 @@ def _run_all(
     tested = readable_table(accounts.images(engine.stream(described, "Extracting"))).to_pylist()
     found: dict[int, dict[str | None, Sequence[str]]] = defaultdict(dict)
     scoring = np.zeros(len(trained.models))
-    for row in rows_of(engine.stream(detect(engine, described, trained.models), "Scoring")):
+    for row in rows_of(engine.stream(described, "Scoring", detecting(engine, trained.models))):
         if row["status"] == Status.OK:
             found[row["model"]][row["id"]] = row["concepts"]
             scoring[row["model"]] += row["seconds"]

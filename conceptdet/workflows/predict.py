@@ -16,7 +16,7 @@ from conceptdet.labels.wording import counted
 from conceptdet.scorers.picking import Picking
 from conceptdet.spark.extraction import describe
 from conceptdet.spark.listing import frame_of
-from conceptdet.spark.scoring import DETECTIONS, detect
+from conceptdet.spark.scoring import DETECTIONS, detecting
 from conceptdet.spark.session import open_engine
 from conceptdet.storage import score_files
 from conceptdet.storage.listing import check_root
@@ -66,7 +66,7 @@ def predict(job: PredictJob) -> Accounts:
             files, count = frame_of(engine, found), len(found)
         described = describe(engine, files, list(model.features.values()), count, job.vectors)
         depth = job.scores_per_image + 1 if scores else int(is_submission(out))
-        detections = engine.stream(detect(engine, described, [model], depth), "Scoring")
+        detections = engine.stream(described, "Scoring", detecting(engine, [model], depth))
 
         rows: Iterable[Row] = _at_least_one(rows_of(accounts.images(detections)), root)
         if wanted is not None:
